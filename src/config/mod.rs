@@ -92,7 +92,7 @@ pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::Listener;
 pub use node::{NO_NODE_ID, Roles};
 pub use overrides::Overrides;
-pub use process::{IO_BACKEND, IoBackend};
+pub use process::{Balancing, IO_BACKEND, IoBackend};
 pub use properties::parse as parse_properties;
 pub use secret::Secret;
 pub use security::{

@@ -26,6 +26,11 @@ settings! {
         /// How long a core with nothing to do polls for work before it parks. It spends CPU to save the time of
         /// waking, and counts as idle.
         pub idle_poll: Duration = int("millrace.idle.poll.us", 0).default("0").map(Duration::from_micros);
+        /// Whether partitions change cores while the broker runs. With load, they leave a core that is near
+        /// saturation, and light traffic is gathered on fewer cores. With random, they never rest, which is for tests.
+        pub balancing: Balancing = one_of("millrace.partition.balancing", &["load", "off", "random"])
+            .default("load")
+            .map(|name| Balancing::from_name(&name));
         /// The messages that fit in the ring from one core to another. More wait at the sender.
         pub lane_capacity: usize = int_between("millrace.lane.capacity", 1, 1 << 16).default("1024");
     }
@@ -66,6 +71,23 @@ impl IoBackend {
         match self {
             Self::IoUring => "io_uring",
             Self::Epoll => "epoll",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Balancing {
+    ByLoad,
+    Off,
+    Random,
+}
+
+impl Balancing {
+    fn from_name(name: &str) -> Self {
+        match name {
+            "off" => Self::Off,
+            "random" => Self::Random,
+            _ => Self::ByLoad,
         }
     }
 }

@@ -63,6 +63,8 @@ pub struct CoreCounters {
     pub expired_authentications: Counter,
     pub refused_renewals: Gauge,
     pub partitions: Gauge,
+    /// From other cores.
+    pub partitions_received: Counter,
     /// Messages to other cores, not those that a core handles itself.
     pub messages_sent: Counter,
     pub messages_received: Counter,

@@ -41,6 +41,7 @@ const PER_CORE: &[Metric] = &[
     ("millrace_repeated_logins_total", "Re-authentications that succeeded.", Count(|s| s.counts.reauthentications.get())),
     ("millrace_expired_logins_total", "Connections that were closed because their SASL session had expired.", Count(|s| s.counts.expired_authentications.get())),
     ("millrace_partitions", "Partitions that the core owns.", Gauge(|s| s.counts.partitions.get())),
+    ("millrace_partition_handovers_total", "Partitions that the core has taken over from other cores.", Count(|s| s.counts.partitions_received.get())),
     ("millrace_cross_core_messages_sent_total", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
     ("millrace_cross_core_messages_received_total", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
     ("millrace_received_bytes_total", "Bytes read from clients.", Count(|s| s.counts.bytes_received.get())),

@@ -105,6 +105,7 @@ async fn serve_clients(
         shard.cluster.lifecycle.await_registration().await;
         shard.cluster.lifecycle.open_liveness_connections();
         shard.log_dirs.recover_logs().await?;
+        shard.balancer.start();
         has_started.set(true);
         shard.cluster.raft.await_voter_replacement().await;
         shard.cluster.lifecycle.unfence().await;
@@ -132,6 +133,7 @@ async fn shut_down(shard: &Rc<Shard>) -> Result<(), ServerError> {
     }
     shard.cluster.raft.transfer_leadership().await;
     if shard.core.config.roles.broker {
+        shard.balancer.stop().await;
         shard.log_dirs.shut_down().await.map_err(ServerError::Flush)?;
     }
     info!("stopped");

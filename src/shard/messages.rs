@@ -12,7 +12,9 @@ use futures_lite::future::poll_fn;
 use super::core::Handler;
 use super::core::{Ask, Core, ReplyTo, Responder, Sends};
 use super::fetch::{self, DrainsLanes};
-use super::{Shard, cluster, connections, coordinators, log_dirs, lookups, replicas, reporting, watchdog};
+use super::{
+    Shard, balancer, cluster, connections, coordinators, log_dirs, lookups, replicas, reporting, watchdog,
+};
 use crate::controller;
 use crate::metadata::BrokerId;
 use crate::quota::Bucket;
@@ -127,6 +129,16 @@ messages! {
         fetch::ReportSession,
         fetch::CloseSession,
         fetch::Echo,
+    }
+    balancer {
+        balancer::TrafficBegan,
+        balancer::SurveyCore,
+        balancer::OfferPartitions,
+        balancer::ExpectPartitions,
+        balancer::CancelHandover,
+        balancer::SwitchPlacement,
+        balancer::ReleasePartitions,
+        balancer::ReceivePartitions,
     }
     coordinators {
         replicas::VerifyTransaction,

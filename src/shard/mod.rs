@@ -28,6 +28,8 @@ mod fetcher;
 
 mod fetch;
 
+mod balancer;
+
 mod coordinators;
 
 mod watchdog;
@@ -64,6 +66,7 @@ pub use self::replicas::{
 pub use self::reporting::{DirUsage, LogUsage};
 
 use self::access::AccessControl;
+use self::balancer::Balancer;
 use self::cluster::ClusterServices;
 use self::connections::Connections;
 use self::coordinators::Coordinators;
@@ -94,6 +97,7 @@ pub struct Shard {
     pub lookups: Rc<LogLookups>,
     pub log_dirs: Rc<LogManager>,
     pub fetch: Rc<FetchManager>,
+    pub balancer: Rc<Balancer>,
     pub coordinators: Rc<Coordinators>,
     pub watchdog: Rc<Watchdog>,
     pub reporting: Rc<Reporting>,
@@ -122,6 +126,8 @@ impl Shard {
             let log_dirs = LogManager::start(&core, &health, &cluster, &replicas, router.clone());
             let fetcher = ReplicaFetcherManager::start(&core, &cluster, &replicas, &log_dirs);
             let fetch = FetchManager::new(&core, &health, &access, router.clone());
+            let balancer =
+                Balancer::new(&core, &health, &replicas, &log_dirs, &fetcher, &fetch, router.clone());
             let coordinators = Coordinators::new(&core, &cluster, &replicas, &lookups, router.clone());
             let watchdog = Watchdog::start(&core, &health, &cluster, &replicas, &log_dirs, router.clone());
             let lag = LagMeter::new(&core, &cluster, &lookups, router.clone());
@@ -143,6 +149,7 @@ impl Shard {
                 log_dirs: log_dirs.clone(),
                 fetcher,
                 fetch: fetch.clone(),
+                balancer: balancer.clone(),
                 coordinators: coordinators.clone(),
             });
             Self {
@@ -156,6 +163,7 @@ impl Shard {
                 lookups,
                 log_dirs,
                 fetch,
+                balancer,
                 coordinators,
                 watchdog,
                 reporting,

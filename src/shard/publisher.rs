@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::access::AccessControl;
+use super::balancer::Balancer;
 use super::cluster::InstallImage;
 use super::coordinators::Coordinators;
 use super::core::{Core, FIRST_CORE, Handler, Responder};
@@ -19,11 +20,13 @@ pub struct MetadataPublisher {
     pub log_dirs: Rc<LogManager>,
     pub fetcher: Rc<ReplicaFetcherManager>,
     pub fetch: Rc<FetchManager>,
+    pub balancer: Rc<Balancer>,
     pub coordinators: Rc<Coordinators>,
 }
 
 impl Handler<InstallImage> for MetadataPublisher {
     fn handle(self: &Rc<Self>, InstallImage { metadata, buckets }: InstallImage, reply: Responder<()>) {
+        self.balancer.cancel_handover();
         let before = self.core.install(metadata);
         if self.access.apply_image(&before.image) {
             self.fetch.reauthorize();

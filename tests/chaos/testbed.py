@@ -23,6 +23,7 @@ PATIENCE = 120
 
 SETTINGS = {
     "millrace.cores": CORES,
+    "millrace.partition.balancing": "random",
     "default.replication.factor": 3,
     "min.insync.replicas": 2,
     "transaction.state.log.min.isr": 2,

@@ -23,6 +23,7 @@ const QUIET: Settings = &[
     ("log.cleaner.backoff.ms", "3600000"),
     ("millrace.sync.lone.replica", "false"),
     ("millrace.lane.capacity", "16"),
+    ("millrace.partition.balancing", "load"),
     ("millrace.http.listener", "0.0.0.0:9404"),
 ];
 

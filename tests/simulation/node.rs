@@ -44,6 +44,7 @@ const SETTINGS: Settings = &[
     ("millrace.disk.reserve.bytes", "1024"),
     ("millrace.journal.bytes", "16384"),
     ("millrace.lane.capacity", "2"),
+    ("millrace.partition.balancing", "random"),
     ("millrace.http.listener", ""),
 ];
 

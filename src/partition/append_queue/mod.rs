@@ -31,7 +31,7 @@ use super::producers::AppendOrigin;
 use super::{AppendInfo, AppendRejection, PartitionOffsets, Replica};
 use crate::log::AppendError;
 use crate::wire::ErrorCode;
-use crate::wire::batch::BatchHeader;
+use crate::wire::batch::{Batch, BatchHeader};
 
 /// Limits on the batches that share a write. More would save little, and hold the core for long.
 const MAX_JOINED: usize = 128;
@@ -262,6 +262,12 @@ impl<W: Waiters> AppendQueue<W> {
         }
         refused.reverse();
         refused
+    }
+
+    /// The batches that wait for their transactions to be verified, with each producer's in order.
+    pub fn take_unverified(&mut self) -> impl Iterator<Item = (Batch, W::Writer)> + use<W> {
+        let batches = std::mem::take(&mut self.unverified).into_values().flatten();
+        batches.map(|ProducedBatch { batch, writer, .. }| (batch, writer))
     }
 
     /// Gives up on the produced batches that wait for the disk, and returns their writers in order. Those

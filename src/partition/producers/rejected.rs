@@ -103,6 +103,20 @@ impl RejectedBatches {
         }
     }
 
+    /// Takes out what is known of a partition that goes to another core.
+    pub fn take_partition(&mut self, id: PartitionId) -> Self {
+        let keys = (id, i64::MIN, i16::MIN)..=(id, i64::MAX, i16::MAX);
+        Self { oldest: self.oldest.extract_if(keys, |_, _| true).collect(), swept_ms: self.swept_ms }
+    }
+
+    /// Adds what another core knew. Its rejections came before any of this one's.
+    pub fn absorb(&mut self, earlier: Self) {
+        self.oldest.extend(earlier.oldest);
+        while self.oldest.len() > MAX_ENTRIES {
+            self.oldest.pop_first();
+        }
+    }
+
     fn sweep(&mut self, now_ms: i64) {
         if self.swept_ms.abs_diff(now_ms) >= RETENTION_MS {
             self.swept_ms = now_ms;

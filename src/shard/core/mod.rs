@@ -24,7 +24,7 @@ pub use self::by_core::ByCore;
 pub use self::events::Events;
 pub(super) use self::messaging::sends;
 pub use self::messaging::{Answer, Ask, Handler, ReplyTo, Responder, Sends, Stopped};
-pub use self::placement::Placement;
+pub use self::placement::{Handover, Placement};
 
 use self::request_time::RequestTime;
 use crate::config::{BrokerConfig, Layers};
@@ -150,6 +150,11 @@ impl Core {
             self.traffic.borrow_mut().remove(&topic.id);
         }
         before
+    }
+
+    /// For a placement of the image that this core has.
+    pub fn install_placement(&self, placement: Arc<Placement>) {
+        self.metadata.borrow_mut().placement = placement;
     }
 
     /// The topic must have come from an image, so that clients cannot invent entries.

@@ -13,6 +13,14 @@ use crate::wire::Uuid;
 /// By partition index. A partition with no replica here has none.
 type Owners = Arc<[Option<CoreId>]>;
 
+/// A partition's change of owner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Handover {
+    pub partition: PartitionId,
+    pub from: CoreId,
+    pub to: CoreId,
+}
+
 /// Like an image, it shares with the last whatever has not changed.
 #[derive(Debug, Default)]
 pub struct Placement {
@@ -31,6 +39,19 @@ impl Placement {
     /// How many partitions have an owner.
     pub fn total(&self) -> usize {
         self.totals.iter().sum()
+    }
+
+    /// The placement for the same image, with these owners changed.
+    pub fn after(&self, handovers: &[Handover]) -> Self {
+        let (mut topics, mut totals) = (self.topics.clone(), self.totals.clone());
+        for &Handover { partition, from, to } in handovers {
+            debug_assert_eq!(self.owner(partition), Some(from), "only its owner gives a partition away");
+            let Some(owners) = topics.get_mut(&partition.topic) else { continue };
+            Arc::make_mut(owners)[partition.index as usize] = Some(to);
+            totals[from.0] -= 1;
+            totals[to.0] += 1;
+        }
+        Self { image: self.image.clone(), topics, totals }
     }
 
     /// The placement for a later image. No partition moves.

@@ -36,7 +36,7 @@ impl Handler<Echo> for FetchManager {
 
 impl FetchManager {
     /// Handles every message that has been sent to this core so far.
-    pub(super) async fn catch_up(&self) {
+    pub async fn catch_up(&self) {
         for core in self.sender.drain() {
             let echo = self.sender.ask(core, Echo { back_to: Some(self.core.id) });
             self.health.unless(|| self.health.is_stuck(core), echo).await;

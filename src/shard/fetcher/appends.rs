@@ -55,7 +55,8 @@ impl ReplicaFetcherManager {
         if let Some(truncation) = plan.truncation {
             let guard = self.replicas.hold(&partition).await?;
             let is_still_there = partition.with_replica(|replica| replica.is_following_at(from)) == Ok(true);
-            if !is_still_there || self.replicas.is_shutting_down() {
+            // A partition that is leaving is told again on its next core.
+            if !is_still_there || partition.borrow().is_leaving() || self.replicas.is_shutting_down() {
                 return Err(ErrorCode::NotLeaderOrFollower);
             }
             self.log_dirs.truncate(&partition, guard, truncation).await;

@@ -9,6 +9,7 @@ mod replica_fetcher;
 mod responses;
 #[cfg(test)]
 mod tests;
+mod transit;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -16,6 +17,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+
+pub use self::transit::CarriedFollower;
 
 use self::replica_fetcher::ReplicaFetcher;
 use super::cluster::ClusterServices;
@@ -109,7 +112,7 @@ impl ReplicaFetcherManager {
 
         if is_unchanged {
             // Only its position may have moved.
-        } else if follows && is_online {
+        } else if follows && is_online && !partition.borrow().is_leaving() {
             self.start_following(partition);
         } else if let Some(stopped) = self.followers.borrow_mut().remove(&id) {
             self.leave_fetcher(&stopped.fetcher, id);

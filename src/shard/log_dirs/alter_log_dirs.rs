@@ -43,9 +43,9 @@ impl Handler<MovePartition> for LogManager {
     fn handle(self: &Rc<Self>, message: MovePartition, reply: ReplyTo<MovePartition>) {
         let MovePartition { id, target } = message;
         let manager = self.clone();
+        let opened = self.replicas.get_opened(id);
         self.core.spawn(async move {
-            let opened = manager.replicas.get_opened(id).await;
-            reply.send(opened.and_then(|partition| manager.set_move_target(partition, target)));
+            reply.send(opened.await.and_then(|partition| manager.set_move_target(partition, target)));
         });
     }
 }
@@ -86,18 +86,22 @@ impl LogManager {
     fn set_move_target(self: &Rc<Self>, partition: PartitionRef, target: usize) -> Result<(), ErrorCode> {
         let mut hosted = partition.borrow_mut();
         hosted.state.replica()?;
+        let is_leaving = hosted.is_leaving();
         match &mut hosted.moving {
             Some(under_way) => under_way.target = target,
             idle => {
                 *idle = Some(PendingMove { target, copied_bytes: 0 });
-                self.core.spawn(self.clone().run_move(partition.clone()));
+                // Otherwise the move begins on the partition's next core.
+                if !is_leaving {
+                    self.core.spawn(self.clone().run_move(partition.clone()));
+                }
             }
         }
         Ok(())
     }
 
     /// One task for each partition, which follows changes of target.
-    async fn run_move(self: Rc<Self>, partition: PartitionRef) {
+    pub(super) async fn run_move(self: Rc<Self>, partition: PartitionRef) {
         let name = partition.borrow().name.clone();
         while let Some(target) = self.next_target(&partition).await {
             match self.move_to(&partition, &target).await {

@@ -84,7 +84,9 @@ fn cleaning_context(
     hosted: &mut HostedPartition,
     now_ms: i64,
 ) -> Option<(&mut Replica, CleaningContext<'_>)> {
-    let (LogState::Online(replica), None) = (&mut hosted.state, &hosted.moving) else { return None };
+    let (LogState::Online(replica), None, None) = (&mut hosted.state, &hosted.moving, hosted.transit) else {
+        return None;
+    };
     let committed = replica.offsets().last_stable;
     let replicated = replicated_offset(replica);
     let context = CleaningContext { topic: &hosted.config, committed, replicated, now_ms };

@@ -21,7 +21,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl LogManager {
     pub(super) fn repair_if_corrupt(self: &Rc<Self>, partition: &PartitionRef) {
-        if partition.is_corrupt() {
+        if partition.is_corrupt() && !partition.borrow().is_leaving() {
             self.core.spawn(self.clone().leave_isr_while_corrupt(partition.clone()));
         }
     }
@@ -60,17 +60,23 @@ impl LogManager {
         offset: i64,
     ) {
         let id = partition.id();
-        loop {
+        self.refetching.borrow_mut().insert(id);
+        let is_whole = loop {
             self.core.runtime.sleep(POLL_INTERVAL).await;
             match &partition.borrow().state {
                 LogState::Online(replica)
                     if replica.log.end_offset().0 >= offset && self.core.is_in_isr(id) =>
                 {
-                    break;
+                    break true;
                 }
                 LogState::Online(_) | LogState::Opening => {}
-                _ => return,
+                _ => break false,
             }
+        };
+        drop(partition);
+        self.refetching.borrow_mut().remove(&id);
+        if !is_whole {
+            return;
         }
         info!(directory = ?stray, "the replica is whole again; removing what was set aside");
         if let Err(error) =

@@ -26,12 +26,13 @@ impl Ask for DeleteRecords {
 impl Handler<DeleteRecords> for LogManager {
     fn handle(self: &Rc<Self>, DeleteRecords(deletions): DeleteRecords, reply: ReplyTo<DeleteRecords>) {
         let manager = self.clone();
+        let deletions: Vec<_> =
+            deletions.into_iter().map(|(id, offset)| (self.replicas.get_opened(id), offset)).collect();
         self.core.spawn(async move {
             // All begin before any is awaited, so that they share a checkpoint.
             let mut begun = Vec::with_capacity(deletions.len());
-            for (id, offset) in deletions {
-                let opened = manager.replicas.get_opened(id).await;
-                begun.push(opened.and_then(|partition| manager.delete_before(partition, offset)));
+            for (opened, offset) in deletions {
+                begun.push(opened.await.and_then(|partition| manager.delete_before(partition, offset)));
             }
             let mut outcomes = Vec::with_capacity(begun.len());
             for saved in begun {
@@ -60,6 +61,10 @@ impl LogManager {
         let start = increment_start_offset(&mut partition.borrow_mut(), offset)?;
         self.replicas.after_change(&partition);
         self.roll_and_flush_if_due(&partition);
+        // Even if the partition is leaving, since the answer waits for it.
+        if partition.with_replica(|replica| replica.log.saved_start_offset() < start)? {
+            self.queue_flush(&partition);
+        }
         let round = self.dir_of(&partition).map(|dir| self.next_round(dir));
         Ok(async move {
             let is_saved = || partition.with_replica(|replica| replica.log.saved_start_offset() >= start);

@@ -16,9 +16,9 @@ use crate::shard::replicas::{HostedPartition, LogState, PartitionRef};
 use crate::wire::Uuid;
 
 pub(super) struct RemovedLog {
-    name: PartitionName,
-    topic_id: Uuid,
-    log: Option<Log>,
+    pub name: PartitionName,
+    pub topic_id: Uuid,
+    pub log: Option<Log>,
 }
 
 impl RemovedLog {

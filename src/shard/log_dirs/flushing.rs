@@ -27,6 +27,12 @@ pub(super) struct Flusher {
     is_running: Cell<bool>,
 }
 
+impl Flusher {
+    pub fn has_queued(&self, id: PartitionId) -> bool {
+        self.queue.borrow().contains_key(&id)
+    }
+}
+
 impl LogManager {
     /// Moves the recovery points, which bounds the work of a start after a crash.
     pub(super) async fn flush_periodically(self: Rc<Self>) {
@@ -55,8 +61,15 @@ impl LogManager {
         }
     }
 
-    /// Puts a log in its directory's next round.
+    /// For a flush that nobody waits for. A partition that is leaving has it on its next core.
     pub(super) fn flush_soon(self: &Rc<Self>, partition: &PartitionRef) {
+        if !partition.borrow().is_leaving() {
+            self.queue_flush(partition);
+        }
+    }
+
+    /// Puts a log in its directory's next round.
+    pub(super) fn queue_flush(self: &Rc<Self>, partition: &PartitionRef) {
         if let Some(dir) = self.dir_of(partition) {
             dir.flusher.queue.borrow_mut().insert(partition.id(), partition.clone());
             self.start_rounds(dir);
@@ -66,7 +79,7 @@ impl LogManager {
     /// Resolves when the log has been through a round, whether or not its flush succeeded.
     pub async fn flush_now(self: &Rc<Self>, partition: &PartitionRef) -> Result<(), ErrorCode> {
         let dir = self.dir_of(partition).ok_or(ErrorCode::NotLeaderOrFollower)?;
-        self.flush_soon(partition);
+        self.queue_flush(partition);
         self.next_round(dir).await;
         Ok(())
     }

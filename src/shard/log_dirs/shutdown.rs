@@ -77,8 +77,10 @@ impl LogManager {
         // A log has one flush at a time, so the round under way has to end first. Later rounds flush nothing.
         self.next_round(&self.dirs()[dir]).await;
         let mut replicas = Vec::new();
+        let mut is_complete = true;
         let is_in_dir = |partition: &PartitionRef| partition.borrow().dir_number() == Some(dir);
         for partition in self.replicas.all().into_iter().filter(is_in_dir) {
+            is_complete &= partition.borrow().arriving_from().is_none();
             // An image may have removed it during an earlier partition's wait.
             let is_removed = matches!(partition.borrow().state, LogState::Removed);
             if !is_removed
@@ -88,7 +90,12 @@ impl LogManager {
                 replicas.push(*replica);
             }
         }
-        self.core.runtime.offload(Work::Flush(dir), || close_all(replicas)).await
+        self.core.runtime.offload(Work::Flush(dir), || close_all(replicas)).await?;
+        if is_complete {
+            Ok(())
+        } else {
+            Err(io::Error::new(io::ErrorKind::TimedOut, "a log was on its way from one core to another"))
+        }
     }
 }
 

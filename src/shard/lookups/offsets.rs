@@ -77,10 +77,12 @@ impl Ask for FindOffsets {
 impl Handler<FindOffsets> for LogLookups {
     fn handle(self: &Rc<Self>, FindOffsets(queries): FindOffsets, reply: ReplyTo<FindOffsets>) {
         let lookups = self.clone();
+        let queries: Vec<_> =
+            queries.into_iter().map(|(id, query)| (self.replicas.get_opened(id), query)).collect();
         self.core.spawn(async move {
             let mut answers = Vec::with_capacity(queries.len());
-            for (_, query) in queries {
-                answers.push(lookups.find_offset(query).await);
+            for (opened, query) in queries {
+                answers.push(async { lookups.find_offset(opened.await?, query).await }.await);
                 lookups.core.runtime.yield_if_needed().await;
             }
             reply.send(answers);
@@ -131,8 +133,11 @@ impl LogLookups {
         self.core.ask_owners(&*self.sender, queries, FindOffsets).await
     }
 
-    async fn find_offset(&self, query: OffsetQuery) -> Result<TimestampAndOffset, ErrorCode> {
-        let partition = self.replicas.get_opened(query.partition).await?;
+    async fn find_offset(
+        &self,
+        partition: PartitionRef,
+        query: OffsetQuery,
+    ) -> Result<TimestampAndOffset, ErrorCode> {
         let (plan, disk, is_end_known) = partition.borrow_mut().state.replica().and_then(|replica| {
             replica
                 .check_leader(query.current_leader_epoch, query.caller != OffsetCaller::DebuggingReplica)?;

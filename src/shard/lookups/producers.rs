@@ -23,8 +23,19 @@ impl Handler<DescribeProducers> for LogLookups {
         DescribeProducers(partitions): DescribeProducers,
         reply: ReplyTo<DescribeProducers>,
     ) {
-        let list = |(id, ())| self.replicas.get(id)?.with_replica(|replica| replica.producers.describe());
-        reply.send(partitions.into_iter().map(list).collect());
+        let partitions: Vec<_> =
+            partitions.into_iter().map(|(id, ())| self.replicas.get_opened(id)).collect();
+        self.core.spawn(async move {
+            let mut answers = Vec::with_capacity(partitions.len());
+            for opened in partitions {
+                let opened = opened.await;
+                answers
+                    .push(opened.and_then(|partition| {
+                        partition.with_replica(|replica| replica.producers.describe())
+                    }));
+            }
+            reply.send(answers);
+        });
     }
 }
 

@@ -144,6 +144,7 @@ impl ReplicaManager {
             };
             self.after_changes(&mut [self.finish(partition, finished)]);
         } else {
+            self.activity.record(partition.id(), batches.len());
             self.submit_one(partition, QueueEntry::replicated(batches, from, leader_offsets, reply));
         }
         outcome
@@ -184,6 +185,7 @@ impl ReplicaManager {
                     continue;
                 }
             };
+            self.activity.record(id, records.len());
             let validation = match &*partition.borrow().config {
                 config if config.is_importing == (origin == AppendOrigin::Import) => {
                     begin_validation(config, header.as_ref(), records)

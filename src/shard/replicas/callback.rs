@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::verification::TransactionVerification;
 use crate::partition::producers::{BatchId, EarlierBatches, RejectedBatches};
 use crate::partition::{Acks, AppendInfo, Writer};
-use crate::shard::core::Responder;
+use crate::shard::core::{Answer, Core, Responder};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Rejection;
 
@@ -53,6 +53,28 @@ pub(super) struct ProduceCallback {
     response: Rc<PendingProduceResponse>,
 }
 
+/// A callback on its way to another core, with its partition.
+pub(super) struct CarriedCallback {
+    required: RequiredAcks,
+    verification: Option<TransactionVerification>,
+    batch: Option<BatchId>,
+    /// The fields of its [`RetryOrder`] that belong to no core.
+    retries: Option<(Option<i64>, i64)>,
+    reply: Responder<AppendOutcomes>,
+}
+
+impl CarriedCallback {
+    pub fn unpack(self, rejected: &Rc<RefCell<RejectedBatches>>) -> ProduceCallback {
+        let Self { required, verification, batch, retries, reply } = self;
+        let retries = retries.map(|(unrouted, received_ms)| RetryOrder {
+            rejected: rejected.clone(),
+            unrouted,
+            received_ms,
+        });
+        PendingProduceResponse::new(required, verification, retries, reply).callback((0, 0), batch)
+    }
+}
+
 impl PendingProduceResponse {
     pub fn new(
         required: RequiredAcks,
@@ -83,11 +105,23 @@ impl ProduceCallback {
         let timeout_ms = timeout.as_millis().try_into().unwrap_or(u32::MAX);
         let response =
             PendingProduceResponse::new(RequiredAcks { acks: Acks::All, timeout_ms }, None, None, reply);
-        let outcome = async move {
-            let outcome = outcomes.await.ok().and_then(|mut outcomes| outcomes.pop());
-            outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
-        };
+        let outcome = async move { only_outcome(outcomes).await.map_err(|rejection| rejection.code) };
         (response.callback((0, 0), None), outcome)
+    }
+
+    /// The rest of the response stays on this core, where a task waits for this batch's outcome.
+    pub fn carry(mut self, core: &Core) -> CarriedCallback {
+        let (reply, outcomes) = Responder::new();
+        let carried = CarriedCallback {
+            required: self.response.required,
+            verification: self.response.verification.clone(),
+            // A rejection is for the new core to remember.
+            batch: self.batch.take(),
+            retries: self.response.retries.as_ref().map(|retries| (retries.unrouted, retries.received_ms)),
+            reply,
+        };
+        core.spawn(async move { self.complete(only_outcome(outcomes).await) });
+        carried
     }
 
     pub fn timeout(&self) -> Duration {
@@ -115,6 +149,12 @@ impl ProduceCallback {
     fn retry_order(&self) -> Option<(BatchId, &RetryOrder)> {
         self.batch.zip(self.response.retries.as_ref())
     }
+}
+
+/// For a response that has one batch.
+async fn only_outcome(outcomes: Answer<AppendOutcomes>) -> AppendOutcome {
+    let outcome = outcomes.await.ok().and_then(|mut outcomes| outcomes.pop());
+    outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1
 }
 
 impl Writer for ProduceCallback {

@@ -2,13 +2,17 @@
 //!
 //! Kafka's `DelayedProduce`, and its purgatory.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
+use std::rc::Rc;
 use std::time::Instant;
 
-use super::callback::ProduceCallback;
+use super::callback::{CarriedCallback, ProduceCallback};
 use super::hosted::PartitionRef;
+use crate::partition::producers::RejectedBatches;
 use crate::partition::{AckStatus, AppendInfo};
+use crate::shard::core::Core;
 use crate::wire::ErrorCode;
 
 /// The two waits are kept apart, so that `acks=1` never queues behind a follower.
@@ -24,6 +28,14 @@ struct DelayedProduce {
     callback: ProduceCallback,
     /// For the other replicas. A sync takes as long as it takes.
     deadline: Instant,
+}
+
+/// A delayed produce on its way to another core, with its partition.
+pub(super) struct CarriedProduce {
+    info: AppendInfo,
+    callback: CarriedCallback,
+    deadline: Instant,
+    status: AckStatus,
 }
 
 impl DelayedProduces {
@@ -73,6 +85,30 @@ impl DelayedProduces {
         self.unreplicated = waiting;
         fail(expired, ErrorCode::RequestTimedOut);
         self.unreplicated.iter().map(|delayed| delayed.deadline).min()
+    }
+
+    pub fn carry(&mut self, core: &Core) -> Vec<CarriedProduce> {
+        let unreplicated = self.unreplicated.drain(..).map(|delayed| (delayed, AckStatus::AwaitsReplicas));
+        let unsynced = self.unsynced.drain(..).map(|delayed| (delayed, AckStatus::AwaitsSync));
+        let carry = |(DelayedProduce { info, callback, deadline }, status)| CarriedProduce {
+            info,
+            callback: callback.carry(core),
+            deadline,
+            status,
+        };
+        unreplicated.chain(unsynced).map(carry).collect()
+    }
+
+    /// Returns the first deadline among those that wait for other replicas.
+    pub fn unpack(
+        &mut self,
+        carried: Vec<CarriedProduce>,
+        rejected: &Rc<RefCell<RejectedBatches>>,
+    ) -> Option<Instant> {
+        let file = |CarriedProduce { info, callback, deadline, status }| {
+            self.file(DelayedProduce { info, callback: callback.unpack(rejected), deadline }, status)
+        };
+        carried.into_iter().filter_map(file).min()
     }
 
     pub fn fail_unsynced(&mut self, code: ErrorCode) {

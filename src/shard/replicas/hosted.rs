@@ -3,12 +3,13 @@
 //! Kafka's `HostedPartition` and `Partition`.
 
 use std::cell::{Ref, RefCell, RefMut};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use super::delayed_produce::DelayedProduces;
 use super::pipeline::ShardWaiters;
 use super::syncs::Syncs;
+use super::transit::Transit;
 use super::watches::Watches;
 use crate::config::TopicConfig;
 use crate::log::{Log, LogDir, PartitionName};
@@ -18,8 +19,19 @@ use crate::runtime::Work;
 use crate::wire::ErrorCode;
 
 /// A shared reference to a hosted partition. A task may keep it across an await, but not a borrow of it.
+///
+/// A partition that is leaving for another core waits until nobody has one, and its requests wait with it. So
+/// whatever may take long either keeps a [`WeakPartitionRef`], or does not begin on a leaving partition.
 #[derive(Clone)]
 pub struct PartitionRef(Rc<RefCell<HostedPartition>>);
+
+pub(super) struct WeakPartitionRef(Weak<RefCell<HostedPartition>>);
+
+impl WeakPartitionRef {
+    pub fn upgrade(&self) -> Option<PartitionRef> {
+        self.0.upgrade().map(PartitionRef)
+    }
+}
 
 pub struct HostedPartition {
     pub id: PartitionId,
@@ -30,6 +42,8 @@ pub struct HostedPartition {
     pub leader_epoch: i32,
     /// Change it only through [`super::ReplicaManager::transition`] or a [`super::WriteGuard`].
     pub state: LogState,
+    /// Set while it changes cores.
+    pub transit: Option<Transit>,
 
     // These three are set by `log_dirs`.
     pub dir: Option<Arc<LogDir>>,
@@ -46,7 +60,8 @@ pub struct HostedPartition {
 }
 
 pub enum LogState {
-    /// Its log is being made, recovered, truncated or moved. Requests wait for it, in order.
+    /// Its log is being made, recovered, truncated or moved, or is on its way from another core. Requests
+    /// wait for it, in order.
     Opening,
     Online(Box<Replica>),
     /// Its directory has failed, or its log cannot be read.
@@ -78,6 +93,7 @@ impl PartitionRef {
             leader: assigned.leader,
             leader_epoch: assigned.leader_epoch,
             state: LogState::Opening,
+            transit: None,
             dir: None,
             moving: None,
             carried_over: None,
@@ -104,6 +120,15 @@ impl PartitionRef {
     /// Compares identity: a replica that is reassigned away and back has the same id, but is a new one.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn downgrade(&self) -> WeakPartitionRef {
+        WeakPartitionRef(Rc::downgrade(&self.0))
+    }
+
+    /// How many references there are, this one included.
+    pub(super) fn holders(&self) -> usize {
+        Rc::strong_count(&self.0)
     }
 
     pub fn is_opening(&self) -> bool {

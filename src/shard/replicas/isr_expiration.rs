@@ -30,10 +30,12 @@ pub(super) struct IsrExpiration {
 impl ReplicaManager {
     /// Starts what a leader has to do about its ISR: a request to the controller, or a timer.
     pub(super) fn maintain_isr(self: &Rc<Self>, partition: &PartitionRef) {
-        let HostedPartition { id, state, delayed, is_expiration_due, .. } = &mut *partition.borrow_mut();
+        let HostedPartition { id, state, delayed, is_expiration_due, transit, .. } =
+            &mut *partition.borrow_mut();
         let Ok(replica) = state.replica() else { return };
         let Some(leader) = replica.leader() else { return };
-        if leader.has_proposal(replica.offsets().high_watermark) {
+        // The controller may take long to answer, so a partition that is leaving asks from its next core.
+        if transit.is_none() && leader.has_proposal(replica.offsets().high_watermark) {
             self.alter_partition_soon(*id, partition);
         }
         if !*is_expiration_due

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::ReplicaManager;
 use super::hosted::PartitionRef;
 use crate::log::{LogConfig, PartitionName};
-use crate::metadata::{BrokerId, Configs, Image, Topic, TopicChange};
+use crate::metadata::{BrokerId, Configs, Image, PartitionId, Topic, TopicChange};
 
 /// What has changed that may concern any topic.
 struct ClusterChanges {
@@ -30,9 +30,13 @@ impl ReplicaManager {
             }
             None => self.partitions.borrow().keys().copied().collect(),
         };
-        let unowned = candidates.into_iter().filter(|&id| self.core.owner(id) != Some(self.core.id));
+        let unowned = candidates.into_iter().filter(|&id| !self.hosts(id));
         let removed: Vec<_> = unowned.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
         for partition in &removed {
+            if partition.borrow().arriving_from().is_some() {
+                // A stand-in has no log. Whichever core has that removes it.
+                partition.borrow_mut().dir = None;
+            }
             // Requests that wait on a reassigned partition must get NOT_LEADER_OR_FOLLOWER, since it still exists.
             if let Some(assigned) = image.partition(partition.id()) {
                 self.update(partition, assigned);
@@ -65,8 +69,15 @@ impl ReplicaManager {
                 self.apply_topic(before.map(Arc::as_ref), topic, &image, &changes, &mut added);
             }
         }
-        self.core.metrics.counts.partitions.set(self.partitions.borrow().len());
+        self.count_partitions();
         added
+    }
+
+    /// A partition that is leaving follows the images here until it has left.
+    fn hosts(&self, id: PartitionId) -> bool {
+        let is_leaving =
+            || self.partitions.borrow().get(&id).is_some_and(|partition| partition.borrow().is_leaving());
+        self.core.owner(id).is_some_and(|owner| owner == self.core.id || is_leaving())
     }
 
     /// Most of a broker's settings, such as its throttles, are no topic's default.
@@ -89,7 +100,7 @@ impl ReplicaManager {
         let config = LazyCell::new(|| Rc::new(self.core.layers(image).topic(&topic.configs)));
         let has_new_config =
             changes.has_new_defaults || before.is_none_or(|before| before.configs != topic.configs);
-        for (id, assigned) in topic.iter().filter(|&(id, _)| self.core.owner(id) == Some(self.core.id)) {
+        for (id, assigned) in topic.iter().filter(|&(id, _)| self.hosts(id)) {
             let Ok(partition) = self.get(id) else {
                 let name = PartitionName { topic: topic.name.clone(), index: id.index };
                 let partition = PartitionRef::new(id, name, config.clone(), assigned);

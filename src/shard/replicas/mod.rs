@@ -7,6 +7,7 @@
 //! after this service, and hear from it through [`ReplicaManager::log_events`] and
 //! [`ReplicaManager::role_changes`].
 
+mod activity;
 mod alter_partition;
 mod appends;
 mod callback;
@@ -28,6 +29,7 @@ mod syncs;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod transit;
 mod verification;
 mod watches;
 
@@ -42,9 +44,11 @@ pub use self::disk_errors::{mark_dir_if_at_fault, read_failed};
 pub use self::hosted::{HostedPartition, LogState, PartitionRef, PendingMove, disk_of};
 pub use self::notifier::ReadResults;
 pub use self::pipeline::WriteGuard;
+pub use self::transit::{CarriedPartition, Offer, Transit};
 pub use self::verification::{TransactionVerification, VerifyTransaction};
 pub use self::watches::{Unwatch, Watch, Watcher};
 
+use self::activity::Activity;
 use self::alter_partition::IsrUpdates;
 use self::disk_writer::DiskWriter;
 use self::isr_expiration::IsrExpiration;
@@ -80,6 +84,7 @@ pub struct ReplicaManager {
     pub log_events: Events<(PartitionRef, LogEvent)>,
     /// Partitions whose leader, leader epoch or state has changed, or whose start offset has become durable.
     pub role_changes: Events<PartitionRef>,
+    pub activity: Activity,
 
     partitions: RefCell<FxHashMap<PartitionId, PartitionRef>>,
     /// Not kept in the partitions, since a batch is also rejected when its partition is closed or not here.
@@ -111,6 +116,7 @@ impl ReplicaManager {
             sender,
             log_events: Events::default(),
             role_changes: Events::default(),
+            activity: Activity::new(core),
             partitions: RefCell::default(),
             rejected: Rc::default(),
             deferred: RefCell::default(),
@@ -134,17 +140,30 @@ impl ReplicaManager {
     }
 
     /// Like [`Self::get`], once the partition's log has been opened or has failed to be.
-    pub async fn get_opened(self: &Rc<Self>, id: PartitionId) -> Result<PartitionRef, ErrorCode> {
-        let partition = self.get(id)?;
-        if partition.is_opening() {
-            self.await_writes(&partition).await?;
+    ///
+    /// It takes hold of the partition at the call. A handler has to do that before it spawns a task, or the partition
+    /// could leave for another core first.
+    pub fn get_opened(
+        self: &Rc<Self>,
+        id: PartitionId,
+    ) -> impl Future<Output = Result<PartitionRef, ErrorCode>> + use<> {
+        let (manager, partition) = (self.clone(), self.get(id));
+        async move {
+            let partition = partition?;
+            if partition.is_opening() {
+                manager.await_writes(&partition).await?;
+            }
+            Ok(partition)
         }
-        Ok(partition)
     }
 
     /// Every partition of this core, in no order.
     pub fn all(&self) -> Vec<PartitionRef> {
         self.partitions.borrow().values().cloned().collect()
+    }
+
+    fn count_partitions(&self) {
+        self.core.metrics.counts.partitions.set(self.partitions.borrow().len());
     }
 
     /// From here on followers append nothing, and other services expect to find logs closed.

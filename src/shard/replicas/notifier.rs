@@ -98,6 +98,7 @@ impl<'a> Notifier<'a> {
         if is_throttled {
             charge_throttle(manager, &result);
         }
+        record_activity(manager, hosted.id, &result);
         let is_watched = result.is_watched();
         self.add(watcher, read_id, result);
         is_watched
@@ -163,6 +164,7 @@ impl<'a> Notifier<'a> {
             if is_throttled {
                 charge_throttle(&manager, &result);
             }
+            record_activity(&manager, partition, &result);
             manager.sender.tell(watcher.core, ReadResults(vec![(watcher.session, read_id, result)]));
         });
     }
@@ -171,6 +173,12 @@ impl<'a> Notifier<'a> {
 fn send_results(manager: &ReplicaManager, results: ByCore<SessionResult>) {
     for (core, results) in results {
         manager.sender.tell(core, ReadResults(results));
+    }
+}
+
+fn record_activity(manager: &ReplicaManager, id: PartitionId, result: &ReadResult) {
+    if let bytes @ 1.. = result.bytes() {
+        manager.activity.record(id, bytes);
     }
 }
 

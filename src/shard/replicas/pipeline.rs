@@ -99,12 +99,14 @@ impl ReplicaManager {
         self.submit_one(partition, QueueEntry::Roll);
     }
 
-    /// Fails the producers that wait for a disk which has stalled: their requests hold memory, and hold up
+    /// Fails the producers that wait for a disk which has stalled, or for a log that a stuck core has yet to hand over:
+    /// their requests hold memory, and hold up
     /// their connections' replies for other disks. A batch that the disk has in hand may yet be written, which
     /// the error allows for.
     pub fn fail_stalled_writes(&self, partition: &PartitionRef) {
         let hosted = &mut *partition.borrow_mut();
-        if hosted.dirs_in_use().any(|dir| self.health.takes_no_writes(dir)) {
+        let is_stranded = hosted.arriving_from().is_some_and(|from| self.health.is_stuck(from));
+        if is_stranded || hosted.dirs_in_use().any(|dir| self.health.takes_no_writes(dir)) {
             let leads = hosted.leader == self.core.config.node_id;
             let code = if leads { ErrorCode::KafkaStorageError } else { ErrorCode::NotLeaderOrFollower };
             hosted.appends.take_writers().into_iter().for_each(|callback| callback.fail(code));
@@ -128,7 +130,9 @@ impl ReplicaManager {
     ) {
         let mut hosted = partition.borrow_mut();
         debug_assert!(
-            self.core.owner(hosted.id) == Some(self.core.id) || matches!(hosted.state, LogState::Removed),
+            self.core.owner(hosted.id) == Some(self.core.id)
+                || hosted.transit.is_some()
+                || matches!(hosted.state, LogState::Removed),
             "only a partition's owner appends to it"
         );
         let is_opening = matches!(hosted.state, LogState::Opening);
@@ -215,7 +219,7 @@ impl ReplicaManager {
                 Some(AppendStep::Verify { producer_id, producer_epoch, verification }) => {
                     let producer = ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch };
                     self.core.spawn(self.clone().verify_and_resume(
-                        partition.clone(),
+                        partition.downgrade(),
                         producer,
                         verification,
                     ));

@@ -12,7 +12,7 @@ use std::{io, mem};
 
 use super::ReplicaManager;
 use super::changes::PartitionChange;
-use super::hosted::{HostedPartition, LogState, PartitionRef};
+use super::hosted::{HostedPartition, LogState, PartitionRef, WeakPartitionRef};
 use super::journal_writer::JournalWriter;
 use crate::log::{JournalBlock, JournalLimits, JournalRefusal, LogDir, SyncPoint, is_out_of_space};
 use crate::runtime::{Signal, Work};
@@ -238,14 +238,15 @@ impl ReplicaManager {
                 self.core.runtime.now() + Duration::from_millis(ms.unsigned_abs()).min(LONGEST_SYNC_DELAY);
             if syncs.due.is_none_or(|set| due < set) {
                 syncs.due = Some(due);
-                self.core.spawn(self.clone().sync_when_due(partition.clone(), due));
+                self.core.spawn(self.clone().sync_when_due(partition.downgrade(), due));
             }
         }
     }
 
     /// The timer stays set while the sync runs, so a log has one such sync at a time, however short `flush.ms` is.
-    async fn sync_when_due(self: Rc<Self>, partition: PartitionRef, due: Instant) {
+    async fn sync_when_due(self: Rc<Self>, partition: WeakPartitionRef, due: Instant) {
         self.core.runtime.sleep_until(due).await;
+        let Some(partition) = partition.upgrade() else { return };
         if partition.borrow().syncs.due != Some(due) {
             return;
         }

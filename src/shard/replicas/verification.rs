@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
-use super::hosted::PartitionRef;
+use super::hosted::{PartitionRef, WeakPartitionRef};
 use super::{ReplicaManager, ReplicaSender};
 use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::StateMachine;
@@ -95,7 +95,7 @@ impl ReplicaManager {
         let guard = self.verifier.guard(partition.id(), producer.id);
         loop {
             partition.borrow_mut().state.leader()?.producers.check_epoch(producer.id, producer.epoch)?;
-            let verified = self.verifier.verify(partition, &guard, producer, verification).await?;
+            let verified = self.verifier.verify(partition.clone(), &guard, producer, verification).await?;
             let turn = guard.clone().take_turn().await;
             if verified.still_holds(partition, &guard, producer)? {
                 return Ok(turn);
@@ -103,15 +103,18 @@ impl ReplicaManager {
         }
     }
 
-    /// For the batches that the append queue has set aside.
+    /// For the batches that the append queue has set aside. They go along if the partition leaves for another core,
+    /// where the marker that the coordinator waits for may be queued.
     pub(super) async fn verify_and_resume(
         self: Rc<Self>,
-        partition: PartitionRef,
+        weak: WeakPartitionRef,
         producer: ProducerIdAndEpoch,
         verification: TransactionVerification,
     ) {
+        let Some(partition) = weak.upgrade() else { return };
         let guard = self.verifier.guard(partition.id(), producer.id);
-        let verified = self.verifier.verify(&partition, &guard, producer, &verification).await;
+        let verified = self.verifier.verify(partition, &guard, producer, &verification).await;
+        let Some(partition) = weak.upgrade() else { return };
         // No marker may get between the check below and the batches.
         let Ok(_held) = self.hold(&partition).await else { return };
         let origin = match verified.and_then(|verified| verified.still_holds(&partition, &guard, producer)) {
@@ -146,7 +149,7 @@ impl TransactionVerifier {
 
     async fn verify(
         &self,
-        partition: &PartitionRef,
+        partition: PartitionRef,
         guard: &VerificationGuard,
         producer: ProducerIdAndEpoch,
         verification: &TransactionVerification,
@@ -154,6 +157,7 @@ impl TransactionVerifier {
         let markers = guard.markers.get();
         let leader_epoch = partition.borrow().leader_epoch;
         let name = partition.borrow().name.clone();
+        drop(partition);
         let request = AddPartitionsToTxnTransaction {
             transactional_id: verification.transactional_id.clone(),
             producer_id: producer.id,

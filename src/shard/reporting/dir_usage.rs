@@ -8,7 +8,7 @@ use super::Reporting;
 use crate::log::{LogDir, PartitionName};
 use crate::runtime::Space;
 use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
-use crate::shard::replicas::{HostedPartition, LogState, PartitionRef};
+use crate::shard::replicas::{HostedPartition, LogState, PartitionRef, Transit};
 
 pub struct DirUsage {
     pub path: PathBuf,
@@ -38,10 +38,12 @@ impl Ask for MeasureLogs {
 impl Handler<MeasureLogs> for Reporting {
     fn handle(self: &Rc<Self>, _: MeasureLogs, reply: ReplyTo<MeasureLogs>) {
         let reporting = self.clone();
+        // Taken now, so that a partition which changes cores is counted by one of them, if not by both.
+        let partitions = self.replicas.all();
         self.core.spawn(async move {
             let mut logs = Vec::new();
             let measure = |partition: PartitionRef| logs.extend(reporting.measure(&partition.borrow()));
-            reporting.core.for_each(reporting.replicas.all(), measure).await;
+            reporting.core.for_each(partitions, measure).await;
             reply.send(logs);
         });
     }
@@ -60,6 +62,9 @@ impl Reporting {
         let (bytes, records) = match &hosted.state {
             LogState::Online(replica) => {
                 (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
+            }
+            LogState::Opening if let Some(Transit::Arriving { bytes, .. }) = hosted.transit => {
+                (Some(bytes), 0)
             }
             LogState::Opening => (Some(hosted.moving.as_ref().map_or(0, |moving| moving.copied_bytes)), 0),
             _ => (None, 0),
@@ -85,7 +90,10 @@ impl Reporting {
         for (number, log) in by_core.into_iter().flatten() {
             dirs[number].logs.push(log);
         }
-        dirs.iter_mut().for_each(|dir| dir.logs.sort_unstable_by(|a, b| a.name.cmp(&b.name)));
+        for DirUsage { logs, .. } in &mut dirs {
+            logs.sort_unstable_by(|a, b| a.name.cmp(&b.name).then(b.bytes.cmp(&a.bytes)));
+            logs.dedup_by(|a, b| a.name == b.name);
+        }
         Ok(dirs)
     }
 }

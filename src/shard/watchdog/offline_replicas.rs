@@ -78,6 +78,8 @@ impl Watchdog {
         let fitness = fitness.fold(verdict.fitness(None, is_internal), Fitness::max);
         let keeps_failing = self.health.writes_keep_failing(hosted.id);
         let fitness = if keeps_failing { fitness.max(Fitness::Impaired) } else { fitness };
+        let is_stranded = hosted.arriving_from().is_some_and(|from| verdict.stuck.contains(&from));
+        let fitness = if is_stranded { Fitness::Unfit } else { fitness };
         let change =
             fitness.offline_change(partition, self.core.config.node_id, hosted.config.min_insync_replicas)?;
         // A replica whose disk has failed is offline too, and must stay so.

@@ -3,6 +3,7 @@
 mod elections;
 mod failover;
 mod forming;
+mod handovers;
 mod healthy;
 mod idle_ratios;
 mod ids;

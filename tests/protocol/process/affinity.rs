@@ -4,6 +4,11 @@ use crate::support::*;
 
 const PARTITIONS: i32 = 3;
 
+/// Partitions stay where they are, or they might come to the connection instead.
+fn start() -> Millrace {
+    Stopped::new().set("millrace.partition.balancing", "off").start()
+}
+
 fn total(millrace: &Millrace, metric: &str) -> f64 {
     millrace.metric(&format!("millrace_{metric}_total")).iter().sum()
 }
@@ -22,7 +27,7 @@ fn until_local(millrace: &Millrace, requests: usize, mut round: impl FnMut()) {
 
 #[test]
 fn a_producer_that_is_never_quiet_follows_its_partitions_and_keeps_its_order() {
-    let millrace = Millrace::start();
+    let millrace = start();
     let mut client = millrace.client();
     let topic = client.topic(PARTITIONS);
     // The larger requests take memory from their core's pool.
@@ -43,7 +48,7 @@ fn a_producer_that_is_never_quiet_follows_its_partitions_and_keeps_its_order() {
 
 #[test]
 fn a_consumer_takes_its_session_along() {
-    let millrace = Millrace::start();
+    let millrace = start();
     let (mut reader, mut writer) = (millrace.client(), millrace.client());
     let topic = writer.topic(PARTITIONS);
     let (mut session, _) = Session::open(&mut reader, Fetch::of_all(&topic, 0..PARTITIONS));

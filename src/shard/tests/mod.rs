@@ -1,5 +1,7 @@
 //! A whole node of two cores, in the simulator.
 
+mod handovers;
+
 use std::path::Path;
 use std::time::Duration;
 

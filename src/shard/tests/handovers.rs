@@ -1,0 +1,141 @@
+//! What can come between the steps of a handover. A test keeps a partition on its old core by holding it.
+
+use futures_lite::future::zip;
+
+use super::*;
+use crate::metadata::PartitionId;
+use crate::partition::Acks;
+use crate::shard::core::Handover;
+use crate::shard::replicas::PartitionRef;
+use crate::shard::replicas::testing::batch;
+
+const OLD: CoreId = CoreId(1);
+const NEW: CoreId = FIRST_CORE;
+
+impl Node<'_> {
+    /// A partition of the old core, which holds one record.
+    fn partition(&self) -> PartitionId {
+        ["first", "second"].into_iter().for_each(|name| self.create(name).unwrap());
+        let id = PartitionId { topic: self.shards[0].core.image().topic("second").unwrap().id, index: 0 };
+        assert_eq!((self.owner(id), self.sim.block_on(self.produce(id))), (Some(OLD), Ok(0)));
+        id
+    }
+
+    fn owner(&self, id: PartitionId) -> Option<CoreId> {
+        self.shards[0].core.owner(id)
+    }
+
+    fn produce(&self, partition: PartitionId) -> impl Future<Output = Result<i64, ErrorCode>> + use<> {
+        let message = AppendRecords {
+            batches: vec![PartitionRecords { position: (0, 0), partition, records: batch(0).to_bytes() }],
+            version: 12,
+            required: RequiredAcks { acks: Acks::All, timeout_ms: 1000 },
+            verification: None,
+            unrouted: None,
+        };
+        let answer = self.shards[0].ask(self.owner(partition).unwrap(), message);
+        async { answer.await.unwrap().remove(0).1.map(|info| info.base_offset).map_err(|error| error.code) }
+    }
+
+    fn begin_handover(&self, partition: PartitionId) {
+        let balancer = self.shards[0].balancer.clone();
+        let planned = [Handover { partition, from: OLD, to: NEW }];
+        self.shards[0].core.spawn(async move { drop(balancer.hand_over(&planned).await) });
+    }
+
+    /// Returns once the placement has been switched.
+    fn hold_up_handover(&self, id: PartitionId) -> PartitionRef {
+        let held = self.shards[OLD.0].replicas.get(id).unwrap();
+        self.begin_handover(id);
+        self.wait(1);
+        assert_eq!(self.owner(id), Some(NEW));
+        held
+    }
+
+    fn hosts(&self, id: PartitionId) -> [bool; 2] {
+        [OLD, NEW].map(|core| self.shards[core.0].replicas.get(id).is_ok())
+    }
+}
+
+#[test]
+fn requests_wait_on_the_new_core_and_are_written_behind_those_of_the_old() {
+    for seed in 0..3 {
+        let sim = Sim::new(seed);
+        let node = Node::start(&sim, &sim.disk()).unwrap();
+        let id = node.partition();
+        let before = node.produce(id);
+        let held = node.hold_up_handover(id);
+        let after = zip(node.produce(id), node.produce(id));
+        let described = node.shards[0].lookups.describe_producers([Ok(id)].into_iter());
+        let release = async {
+            node.shards[0].core.runtime.sleep(Duration::from_secs(1)).await;
+            drop(held);
+        };
+        let (described, ()) = sim.block_on(zip(described, release));
+        assert!(described.unwrap()[0].is_ok());
+        assert_eq!(sim.block_on(zip(before, after)), (Ok(1), (Ok(2), Ok(3))));
+        assert_eq!(node.hosts(id), [false, true]);
+    }
+}
+
+#[test]
+fn a_core_that_does_not_answer_cancels_the_handover() {
+    let sim = Sim::new(1);
+    let node = Node::start(&sim, &sim.disk()).unwrap();
+    let id = node.partition();
+    node.process.stick_core(OLD.0);
+    node.begin_handover(id);
+    node.wait(1);
+    node.process.free_core(OLD.0);
+    assert_eq!((sim.block_on(node.produce(id)), node.hosts(id)), (Ok(1), [true, false]));
+    node.begin_handover(id);
+    node.wait(1);
+    assert_eq!((sim.block_on(node.produce(id)), node.hosts(id)), (Ok(2), [false, true]));
+}
+
+#[test]
+fn a_log_whose_topic_is_deleted_on_its_way_is_removed_by_whichever_core_has_it() {
+    for seed in 0..12 {
+        let sim = Sim::new(seed);
+        let disk = sim.disk();
+        let node = Node::start(&sim, &disk).unwrap();
+        let id = node.partition();
+        let has_log = || disk.read(Path::new("/data/second-0/00000000000000000000.log")).is_ok();
+        assert!(has_log());
+        let held = node.hold_up_handover(id);
+        let waiting = node.produce(id);
+        // The seed decides whether the old core first sees the image, or that the partition is free to go.
+        node.process.stick_core(OLD.0);
+        drop(held);
+        let topics = vec![DeleteTopicState { name: Some("second".into()), ..Default::default() }];
+        let command = DeleteTopics { topics, allowance: Default::default() };
+        let _ = sim.block_on(node.shards[0].cluster.controller.command(command, 1000));
+        assert_eq!(sim.block_on(waiting), Err(ErrorCode::UnknownTopicOrPartition));
+        node.process.free_core(OLD.0);
+        node.wait(1);
+        assert_eq!((node.hosts(id), has_log()), ([false, false], false));
+    }
+}
+
+#[test]
+fn producers_do_not_wait_for_a_log_that_a_stuck_core_has() {
+    let sim = Sim::new(1);
+    let node = Node::start(&sim, &sim.disk()).unwrap();
+    let id = node.partition();
+    let held = node.hold_up_handover(id);
+    node.process.stick_core(OLD.0);
+    drop(held);
+    assert_eq!(sim.block_on(node.produce(id)), Err(ErrorCode::KafkaStorageError));
+    node.process.free_core(OLD.0);
+    node.wait(10);
+    assert_eq!(sim.block_on(node.produce(id)), Ok(1));
+}
+
+#[test]
+fn a_shutdown_is_not_clean_while_a_log_is_between_two_cores() {
+    let sim = Sim::new(1);
+    let node = Node::start(&sim, &sim.disk()).unwrap();
+    let _held = node.hold_up_handover(node.partition());
+    let error = sim.block_on(node.shards[0].log_dirs.shut_down()).unwrap_err();
+    assert!(error.to_string().contains("from one core to another"), "{error}");
+}
