@@ -51,7 +51,7 @@ impl ReaderWindow {
     /// consumer has got to is kept, and so is twice the longest lag.
     pub fn unneeded_before(&mut self, size: u64, now_ms: i64) -> u64 {
         let (earlier_size, earlier_ms) = std::mem::replace(&mut self.last_step, (size, now_ms));
-        if now_ms.abs_diff(earlier_ms) > (size - earlier_size).div_ceil(STEP) * SLOWEST_STEP_MS {
+        if now_ms.abs_diff(earlier_ms) > (size - earlier_size) * SLOWEST_STEP_MS / STEP {
             return 0;
         }
         let [last, current] = self.lags.get();
@@ -98,5 +98,6 @@ mod tests {
         window.note_consumed(u64::MAX);
         assert_eq!(grow(&mut window, 10), 9);
         assert_eq!(window.unneeded_before(11 * STEP, 60_000), 0);
+        assert_eq!(window.unneeded_before(11 * STEP + STEP / 8, 61_000), 0);
     }
 }

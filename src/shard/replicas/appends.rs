@@ -220,11 +220,21 @@ impl ReplicaManager {
         let done = if compression == Compression::None {
             (records.len() <= MAX_INLINE_VALIDATION).then(|| check(&records))
         } else {
-            let at_first =
-                || if self.core.runtime.should_yield() { CoreBudget::SCANT } else { CoreBudget::AMPLE };
-            budget.get_or_insert_with(at_first).try_spend(compression, records.len(), || check(&records))
+            budget
+                .get_or_insert_with(|| self.codec_budget())
+                .try_spend(compression, records.len(), || check(&records))
         };
         done.map_or_else(|| self.validate_on_helper(records, check), BatchValidation::Done)
+    }
+
+    /// Helper threads take more if the core has work waiting, or is saturated while a CPU is free for them.
+    fn codec_budget(&self) -> CoreBudget {
+        const SATURATED: f32 = 0.9;
+        const FREE: f32 = 0.3;
+        let core = &self.core;
+        let needs_help =
+            core.load(core.id).busy > SATURATED && core.cores().any(|id| core.load(id).busy < FREE);
+        if needs_help || core.runtime.should_yield() { CoreBudget::SCANT } else { CoreBudget::AMPLE }
     }
 
     fn validate_on_helper(
