@@ -57,6 +57,8 @@ pub trait Runtime {
     fn spawn_boxed(&self, queue: TaskQueue, task: LocalFuture<()>);
     /// Like `should_yield`, for a caller that has just read the clock.
     fn should_yield_at(&self, now: Instant) -> bool;
+    /// How many other tasks of [`TaskQueue::Requests`] are ready to run.
+    fn ready_requests(&self) -> usize;
     /// Runs `job` on a helper thread.
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>);
     /// What this core has spent its time on since it started.

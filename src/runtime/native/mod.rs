@@ -146,6 +146,10 @@ impl Runtime for NativeRuntime {
         self.scheduler.is_slice_over(now)
     }
 
+    fn ready_requests(&self) -> usize {
+        self.scheduler.runnable_in(TaskQueue::Requests)
+    }
+
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>) {
         self.helpers.run(work, job);
     }

@@ -112,6 +112,10 @@ impl Scheduler {
         self.runnable.increment(queue);
     }
 
+    pub fn runnable_in(&self, queue: TaskQueue) -> usize {
+        self.runnable.count(queue)
+    }
+
     /// Whether no task can run, counting those that other threads have woken.
     pub fn is_idle(&self) -> bool {
         self.runnable.is_empty() && self.remote_wakes.is_empty()

@@ -219,6 +219,11 @@ impl Runtime for SimCore {
         self.scheduler.is_slice_over()
     }
 
+    /// Only the order of tasks depends on it, and that is the seed's to decide.
+    fn ready_requests(&self) -> usize {
+        self.random() as usize % 3
+    }
+
     fn offload_boxed(&self, work: Work, job: Job) {
         if let Work::Disk(number)
         | Work::Flush(number)

@@ -78,6 +78,7 @@ pub async fn serve(
         stall: StalledConnection::new(memory.stalled),
         exit: None,
         drops_replies: false,
+        has_produced: false,
     };
     moved.into_iter().for_each(|state| connection.arrive(*state));
     shard.core.metrics.count_connection(&connection.client.listener, 1);
@@ -124,12 +125,19 @@ struct ServerConnection {
     /// Set once a delayed request has been cancelled. Its reply is missing, so any later reply would be out
     /// of order.
     drops_replies: bool,
+    /// Whether the last request to finish, since replies were last written, was a produce.
+    has_produced: bool,
 }
 
 impl ServerConnection {
     async fn run(&mut self) -> Result<std::convert::Infallible, LoopExit> {
         loop {
             poll_fn(|cx| self.poll_requests(cx)).await?;
+            // A lone reader that the records have woken goes first, which takes a send out of their latency.
+            if std::mem::take(&mut self.has_produced) && self.client.shard.core.runtime.ready_requests() == 1
+            {
+                yield_now().await;
+            }
             self.write_replies().await?;
             if self.should_yield() {
                 yield_now().await;
@@ -223,6 +231,7 @@ impl ServerConnection {
             // Raft's entries and snapshots travel whole, and the quorum halts without them.
             self.reader.allow_frames_of(MAX_LOG_BYTES);
         }
+        self.has_produced = header.api_key == ApiKey::Produce;
         let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
         let name = if is_replication { FOLLOWER_FETCH } else { header.api_key.name() };
         shard.core.metrics.record_request(name, self.last_active - received);
