@@ -140,7 +140,9 @@ impl Display for Styled<'_, Value> {
             Value::Binary(bytes) => {
                 let (open, close) = if style == Style::Json { ("{\"hex\":\"", "\"}") } else { ("0x", "") };
                 f.write_str(open)?;
-                bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+                let (words, rest) = bytes.as_chunks();
+                words.iter().try_for_each(|&word| write!(f, "{:032x}", u128::from_be_bytes(word)))?;
+                rest.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
                 f.write_str(close)
             }
             Value::List(items) => {
@@ -158,15 +160,18 @@ impl Display for Styled<'_, Value> {
 /// A JSON string, with more escaped than JSON asks for: all that could move a cursor or reorder a line.
 fn write_quoted(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     f.write_char('"')?;
-    for character in text.chars() {
+    let needs_escape = |character: char| matches!(character, '"' | '\\' | '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // Whole runs at a time, since a call for each character took half of a dump's time.
+    let mut written = 0;
+    for (position, character) in text.char_indices().filter(|&(_, character)| needs_escape(character)) {
+        f.write_str(&text[written..position])?;
+        written = position + character.len_utf8();
         match character {
             '"' | '\\' => write!(f, "\\{character}"),
             '\n' => f.write_str("\\n"),
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                write!(f, "\\u{:04x}", u32::from(character))
-            }
-            _ => f.write_char(character),
+            _ => write!(f, "\\u{:04x}", u32::from(character)),
         }?;
     }
+    f.write_str(&text[written..])?;
     f.write_char('"')
 }
