@@ -165,11 +165,15 @@ impl Importer {
             format!("copied {copied} ({}), verified {verified}; {next_step}", size(bytes_copied)),
         );
 
-        let until = runtime.now() + REFRESH_INTERVAL.max(4 * (runtime.now() - began));
+        let earliest = runtime.now() + 4 * (runtime.now() - began);
+        let until = earliest.max(runtime.now() + REFRESH_INTERVAL);
         let mut is_busy = true;
-        while runtime.now() < until {
+        let mut was_busy = false;
+        // A cut-over that has been asked for does not wait out the interval once the copy has caught up.
+        while runtime.now() < if was_asked && was_busy && !is_busy { earliest } else { until } {
             self.rounds += 1;
             is_busy = self.copy(if is_busy { 0 } else { IDLE_WAIT_MS }).await? | self.verify().await?;
+            was_busy |= is_busy;
         }
         Ok(false)
     }
