@@ -58,6 +58,11 @@ impl<'a> Decompressor<'a> {
 
     /// Appends the next block to `out`, or returns false at the end.
     pub fn append_block(&mut self, out: &mut Buffer) -> Result<bool, BatchError> {
+        // Nothing tells how much work a block took before it failed, so that ends a core's budget.
+        self.decode_block(out).or_else(|error| leave_core().and(Err(error)))
+    }
+
+    fn decode_block(&mut self, out: &mut Buffer) -> Result<bool, BatchError> {
         if self.produced > self.light_until {
             admit_heavy_work()?;
         }

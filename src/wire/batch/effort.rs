@@ -32,7 +32,7 @@ enum Effort {
 pub struct CoreBudget(usize);
 
 impl CoreBudget {
-    /// About half a millisecond, like the write of a large batch.
+    /// About half a millisecond for ordinary records, like the write of a large batch.
     pub const AMPLE: Self = Self(2 << 20);
     /// For a core that has work waiting. It is about what handing a batch over would cost.
     pub const SCANT: Self = Self(128 << 10);
@@ -45,12 +45,13 @@ impl CoreBudget {
         work: impl FnOnce() -> T,
     ) -> Option<T> {
         const LIKELY_RATIO: usize = 3;
-        self.less(compression, len.saturating_mul(LIKELY_RATIO))?;
+        // That much is spent even if little comes out, since empty blocks also take time.
+        let at_most = self.less(compression, len.saturating_mul(LIKELY_RATIO))?;
         debug_assert!(EFFORT.get() == Effort::Any, "limits on effort are nested");
         EFFORT.set(Effort::OnCore(std::mem::replace(self, Self(0))));
         let output = work();
         let Effort::OnCore(left) = EFFORT.replace(Effort::Any) else { return None };
-        *self = left;
+        self.0 = left.0.min(at_most.0);
         Some(output)
     }
 

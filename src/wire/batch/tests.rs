@@ -431,6 +431,13 @@ fn a_core_checks_compressed_batches_until_its_budget_is_spent() {
             std::iter::from_fn(|| check(&mut budget, &small)).take(1000).filter(|&is_ok| is_ok).count();
         assert!((30..250).contains(&checked), "{compression}: {checked}");
         assert_eq!(check(&mut { CoreBudget::AMPLE }, &of_size(3 << 20)), None, "{compression}");
+        let whole = batch_at(&[NOW], compression);
+        let mut budget = CoreBudget::AMPLE;
+        assert_eq!(
+            check(&mut budget, &with_body(&whole, compression, &whole.body[..whole.body.len() - 1])),
+            None
+        );
+        assert_eq!(check(&mut budget, &small), None, "a broken batch ends the budget");
         assert!(validate(&small, &RULES, NOW).is_ok(), "giving up leaves the thread's decoder usable");
     }
 }
