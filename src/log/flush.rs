@@ -44,7 +44,7 @@ pub struct WrittenBehind {
 impl WriteBehind {
     /// Blocks.
     pub fn run(self) -> WrittenBehind {
-        self.file.evict_before(self.evict_before);
+        self.file.evict(0..self.evict_before);
         if !self.range.is_empty() {
             self.file.start_write_back(self.range.start, self.range.end - self.range.start);
         }

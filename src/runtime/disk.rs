@@ -4,6 +4,7 @@
 
 use std::fmt::Debug;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -125,9 +126,9 @@ pub trait File: Send + Sync + Debug {
     fn allocate(&self, size: u64) -> io::Result<()>;
     /// Starts writing a range to the disk, so that dirty pages do not pile up. It does not make the range durable.
     fn start_write_back(&self, position: u64, len: u64);
-    /// Gives up the cached pages before `position` that have been written back.
-    fn evict_before(&self, position: u64);
-    /// How far `evict_before` has reached. Never blocks.
+    /// Gives up a range's cached pages that have been written back, except for those before `evicted_before`.
+    fn evict(&self, range: Range<u64>);
+    /// How far `evict` has reached. Never blocks.
     fn evicted_before(&self) -> u64;
     /// Makes what has been written durable. It vouches for nothing that a sync beside it has failed to write.
     fn sync(&self) -> io::Result<()>;
@@ -153,6 +154,8 @@ impl FileRegion {
     /// push newer ones out of the page cache. A range is given up only once, so a second reader leaves it cached.
     pub fn evict_behind(&self) {
         const KEPT: u64 = 4 << 20;
-        self.file.evict_before(self.position.saturating_sub(KEPT) / KEPT * KEPT);
+        let end = self.position.saturating_sub(KEPT) / KEPT * KEPT;
+        // What lies much further back may be there for a slower reader.
+        self.file.evict(end.saturating_sub(4 * KEPT)..end);
     }
 }

@@ -159,13 +159,11 @@ impl ResponseWriter<'_> {
     /// to be evicted. So each attempt needs a recent check that the pages are cached.
     async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
         let runtime = &self.shard.core.runtime;
-        let mut known_evicted = 0;
+        let mut was_read = false;
         while slice.len > 0 {
             let attempt = poll_fn(|cx| {
                 let now = runtime.now();
-                let evicted = slice.file.evicted_before();
-                let was_evicted =
-                    evicted > std::mem::replace(&mut known_evicted, evicted).max(slice.position);
+                let was_evicted = !was_read && slice.position < slice.file.evicted_before();
                 if was_evicted || trusted_until.is_none_or(|until| now > until) {
                     if !slice.file.is_resident(slice.position, slice.len) {
                         return Poll::Ready(None);
@@ -185,6 +183,7 @@ impl ResponseWriter<'_> {
                 }
                 None => {
                     read_cold(self.shard, &slice).await?;
+                    was_read = true;
                     trusted_until = Some(runtime.now() + RESIDENCY);
                 }
             }

@@ -200,13 +200,15 @@ fn wanted_files(source: &PartitionDir, extent: &LogExtent) -> io::Result<BTreeMa
 fn copy_range(target: &LogDir, from: &Path, to: &Path, range: std::ops::Range<u64>) -> io::Result<()> {
     let from = target.disk.open(from)?;
     let to = if range.start == 0 { target.disk.create(to)? } else { target.disk.open(to)? };
-    // A move should not push other partitions out of the page cache. Of the original, only what it brought in goes.
-    if !from.is_resident(range.start, 1) {
-        from.evict_before(range.start);
-    }
-    to.evict_before(range.start);
+    let is_cold = !from.is_resident(range.start, 1);
     copy_bytes(&*from, range.clone(), &*to, range.start)?;
-    target.check_sync(to.sync())
+    target.check_sync(to.sync())?;
+    // A move should not push other partitions out of the page cache.
+    if is_cold {
+        from.evict(range.clone());
+    }
+    to.evict(0..range.start);
+    Ok(())
 }
 
 struct FutureLogSeal {

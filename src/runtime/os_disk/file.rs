@@ -1,6 +1,7 @@
 //! A real file, whose descriptor the cache may close and reopen.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -141,11 +142,11 @@ impl File for OsFile {
         let _ = self.with(Blocking::Allowed, |descriptor| sys::start_write_back(descriptor, position, len));
     }
 
-    fn evict_before(&self, position: u64) {
-        let from = self.evicted.fetch_max(position, Ordering::Relaxed);
-        if from < position {
+    fn evict(&self, range: Range<u64>) {
+        let from = self.evicted.fetch_max(range.end, Ordering::Relaxed).max(range.start);
+        if from < range.end {
             let _ = self.with(Blocking::Allowed, |descriptor| {
-                sys::evict(descriptor, from, position - from);
+                sys::evict(descriptor, from, range.end - from);
                 Ok(())
             });
         }

@@ -99,10 +99,9 @@ impl ReplicaManager {
         self.submit_one(partition, QueueEntry::Roll);
     }
 
-    /// Fails the producers that wait for a disk which has stalled, or for a log that a stuck core has yet to hand over:
-    /// their requests hold memory, and hold up
-    /// their connections' replies for other disks. A batch that the disk has in hand may yet be written, which
-    /// the error allows for.
+    /// Fails the producers that wait for a disk which has stalled, or for a log that a stuck core has yet to hand
+    /// over: their requests hold memory, and hold up their connections' replies for other disks. A batch that the
+    /// disk has in hand may yet be written, which the error allows for.
     pub fn fail_stalled_writes(&self, partition: &PartitionRef) {
         let hosted = &mut *partition.borrow_mut();
         let is_stranded = hosted.arriving_from().is_some_and(|from| self.health.is_stuck(from));

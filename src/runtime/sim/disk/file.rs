@@ -192,10 +192,10 @@ impl File for SimFile {
 
     fn start_write_back(&self, _: u64, _: u64) {}
 
-    fn evict_before(&self, position: u64) {
-        let from = self.evicted.fetch_max(position, Ordering::Relaxed);
+    fn evict(&self, range: Range<u64>) {
+        let from = self.evicted.fetch_max(range.end, Ordering::Relaxed).max(range.start);
         if let Ok(mut contents) = self.contents(&self.disk.state()) {
-            contents.cold.extend(from as usize / SECTOR..position as usize / SECTOR);
+            contents.cold.extend(from as usize / SECTOR..range.end as usize / SECTOR);
         }
     }
 
