@@ -155,6 +155,8 @@ def test_records_that_a_broker_forgets_are_counted_as_lost(own_broker):
         own_broker.kill()
         [log] = own_broker.data.glob("millrace-bench-*/*.log")
         os.truncate(log, log.stat().st_size - 200_000)
+        # Or a replay would bring them back.
+        (own_broker.data / "millrace.journal" / "head").unlink()
         own_broker.start()
         measured = outcome(process)
     assert measured["records"]["lost"] >= 150

@@ -16,7 +16,7 @@ const MIN_FILES_PER_CORE: u64 = 16;
 /// A new file is written in pieces, so that a commit's write waits behind little of it.
 const ZEROING_BYTES: usize = 64 << 10;
 /// The journal grows only while it has less than `1 / ROOM_SHARE` of the disk's free space.
-const ROOM_SHARE: u64 = 4;
+const ROOM_SHARE: u64 = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub struct JournalLimits {

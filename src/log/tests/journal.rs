@@ -181,7 +181,7 @@ fn a_checkpoint_that_cannot_open_a_file_is_made_up_for_by_the_next() {
 #[test]
 fn the_journal_leaves_a_nearly_full_disk_its_room() {
     let mut rig = Rig::new();
-    rig.disk.set_capacity(ROOT, 20_000);
+    rig.disk.set_capacity(ROOT, 60_000);
     let all = rig.append_journaled(60);
     assert!(rig.disk.list(JOURNAL_DIR.as_ref()).unwrap().len() <= 4);
     assert_eq!(rig.reopen(SimDisk::lose_power).read_all(), all);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tracing::warn;
+use tracing::info;
 
 use crate::log::{JournalBlock, JournalFile, JournalLimits, LogDir, is_out_of_space};
 use crate::runtime::{AlignedBuffer, DurableWrite, LocalFuture, Work};
@@ -25,7 +25,7 @@ pub(super) struct JournalWriter {
     buffer: AlignedBuffer,
     file: Option<JournalFile>,
     next: NextFile,
-    has_warned: bool,
+    has_logged_failure: bool,
 }
 
 enum NextFile {
@@ -42,7 +42,7 @@ impl JournalWriter {
             .offload(Work::Journal(dir.number()), move || AlignedBuffer::zeroed(limits.file_bytes));
         let buffer = health.monitor(dir.number(), DiskCall::Sync, buffer).await;
         let next = NextFile::Due(core.runtime.now());
-        Self { core, health, dir, limits, buffer, file: None, next, has_warned: false }
+        Self { core, health, dir, limits, buffer, file: None, next, has_logged_failure: false }
     }
 
     /// `None` if there is no file to write it to.
@@ -95,12 +95,12 @@ impl JournalWriter {
         match runtime.before(*deadline.get_or_insert(runtime.now() + FILE_WAIT), coming).await? {
             Ok(file) => {
                 self.ask_for_file();
-                self.has_warned = false;
+                self.has_logged_failure = false;
                 Some(file)
             }
             Err(error) => {
-                if self.dir.check().is_ok() && !std::mem::replace(&mut self.has_warned, true) {
-                    warn!(directory = ?self.dir.path(), "cannot use the journal, so each partition is synced by itself: {error}");
+                if self.dir.check().is_ok() && !std::mem::replace(&mut self.has_logged_failure, true) {
+                    info!(directory = ?self.dir.path(), "cannot use the journal, so each partition is synced by itself: {error}");
                 }
                 self.next = NextFile::Due(runtime.now() + RETRY_DELAY);
                 None

@@ -20,6 +20,15 @@ fn ten_batches(configs: &[(&str, &str)]) -> (Millrace, Topic) {
     (millrace, topic)
 }
 
+/// As if nothing had been synced. A replay would mend the segments.
+fn kill_and_lose_journal(millrace: Millrace) -> Stopped {
+    let head = millrace.node.data().join("millrace.journal/head");
+    eventually("the journal is made", || head.exists());
+    let node = millrace.kill();
+    fs::remove_file(head).unwrap();
+    node
+}
+
 fn digits(count: usize) -> Vec<String> {
     (0..count).map(|n| n.to_string()).collect()
 }
@@ -39,6 +48,32 @@ fn the_files_are_named_and_filled_as_kafkas_are() {
 }
 
 #[test]
+fn the_journal_restores_what_a_segment_has_lost() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    client.append(&topic, 0, &["0"]);
+    let path = only(millrace.node.partition_files(&topic, 0, "log"));
+    // A sync bypasses the journal while a busy disk is making its first file.
+    let (mut count, mut size_before) = (1, 0);
+    eventually("a record is in the journal", || {
+        size_before = fs::metadata(&path).unwrap().len();
+        client.append(&topic, 0, &[&count.to_string()]);
+        count += 1;
+        let batch = fs::read(&path).unwrap().split_off(size_before as usize);
+        let file = fs::read(millrace.node.data().join("millrace.journal/1")).unwrap_or_default();
+        file.windows(batch.len()).any(|bytes| bytes == batch)
+    });
+    let node = millrace.kill();
+    OpenOptions::new().write(true).open(&path).unwrap().set_len(size_before).unwrap();
+
+    let millrace = node.start();
+    let mut client = millrace.client();
+    client.await_topic(&topic.name, 1);
+    assert_eq!(client.values(&topic, 0), digits(count));
+}
+
+#[test]
 fn a_torn_tail_is_cut_with_a_line_that_says_how_much() {
     type Tear = fn(&mut Vec<u8>);
     let tears: [(&str, Tear, usize); 4] = [
@@ -50,7 +85,7 @@ fn a_torn_tail_is_cut_with_a_line_that_says_how_much() {
     for (what, tear, survivors) in tears {
         println!("{what}");
         let (millrace, topic) = ten_batches(&[]);
-        let node = millrace.kill();
+        let node = kill_and_lose_journal(millrace);
         let path = only(node.partition_files(&topic, 0, "log"));
         let mut log = fs::read(&path).unwrap();
         let kept_bytes = log.len() / 10 * survivors;
@@ -82,7 +117,7 @@ fn a_batch_that_was_cut_is_not_mistaken_for_a_duplicate() {
     for batch in &batches {
         client.produce(&topic, 0, batch).unwrap();
     }
-    let node = millrace.kill();
+    let node = kill_and_lose_journal(millrace);
     let log = OpenOptions::new().write(true).open(only(node.partition_files(&topic, 0, "log"))).unwrap();
     log.set_len(log.metadata().unwrap().len() - 1).unwrap();
 
