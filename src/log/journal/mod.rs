@@ -220,15 +220,20 @@ impl LogDir {
     /// One at a time while there is no hurry. A sync of the file system is quicker, but fills the disk's queue, and
     /// commits would wait behind all of it.
     fn sync_segments(&self, segments: &JournaledSegments, is_urgent: impl Fn() -> bool) -> io::Result<()> {
+        let mut is_all_written = false;
         for (done, ((partition, _), segment)) in segments.iter().enumerate() {
-            if segments.len() - done > MAX_SEPARATE_SYNCS && is_urgent() {
-                return self.check_sync(self.disk().sync_file_system(self.path()));
+            if !is_all_written && segments.len() - done > MAX_SEPARATE_SYNCS && is_urgent() {
+                self.check_sync(self.disk().sync_file_system(self.path()))?;
+                is_all_written = true;
             }
-            self.check_sync(segment.file.sync())?;
-            if segment.is_new {
+            // Even after that, since only a file's own sync is sure to report that its write-back has failed.
+            // A log that somebody has removed by hand must not keep the others' entries from being voided.
+            optional(self.check_sync(segment.file.sync()))?;
+            if segment.is_new && !is_all_written {
                 let path = self.path().join(partition.to_string());
-                self.check_sync(self.disk().sync_dir(&path))?;
-                self.sync_identity(&path)?;
+                optional(
+                    self.check_sync(self.disk().sync_dir(&path)).and_then(|()| self.sync_identity(&path)),
+                )?;
             }
         }
         Ok(())

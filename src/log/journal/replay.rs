@@ -47,7 +47,11 @@ impl LogDir {
         };
         for path in files.iter().map(|file| path.join(&file.name)) {
             let mut is_corrupt = false;
-            for entry in live_entries(&disk.read(&path)?, head) {
+            // The error may pass, so the file's records are not given up.
+            let file = disk
+                .read(&path)
+                .map_err(|error| io::Error::new(error.kind(), format!("cannot read {path:?}: {error}")))?;
+            for entry in live_entries(&file, head) {
                 is_corrupt |= entry.follows_invalid_block;
                 replay.write(&entry)?;
             }

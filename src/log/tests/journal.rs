@@ -75,7 +75,7 @@ fn a_checkpoint_syncs_many_segments_in_turn_unless_it_is_waited_for() {
             dir.return_journal_file(file, limits).unwrap();
             file = dir.take_journal_file(limits, 9).unwrap();
         }
-        assert_eq!(disk.count(DiskOperation::Sync) - syncs < 40, is_waited_for);
+        assert_eq!(disk.count(DiskOperation::Sync) - syncs < 80, is_waited_for);
         assert_many_logs_survive(&disk);
     }
 }
@@ -176,6 +176,15 @@ fn a_checkpoint_that_cannot_open_a_file_is_made_up_for_by_the_next() {
         assert!(!rig.log.dir().has_journal_entries());
         assert_eq!(rig.reopen(SimDisk::lose_power).read_all(), all);
     }
+}
+
+#[test]
+fn a_log_that_was_removed_by_hand_holds_up_no_checkpoint() {
+    let mut rig = Rig::new();
+    rig.append_journaled(1);
+    lose_partition(&rig.disk);
+    rig.log.dir().checkpoint_journal().unwrap();
+    assert!(!rig.log.dir().has_journal_entries());
 }
 
 #[test]
