@@ -135,7 +135,6 @@ impl Process {
     }
 
     /// Simulated tasks take no time, so a core seems idle until this says otherwise.
-    #[allow(dead_code)]
     pub fn set_load(&self, index: usize, load: CoreLoad) {
         self.shared.loads[index].set(load);
     }

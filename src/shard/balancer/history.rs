@@ -15,7 +15,7 @@ const MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
-    /// Away from a core that is near saturation.
+    /// Away from a core that is near saturation, or congested.
     Spread,
     /// Onto fewer cores, so that the others can sleep.
     Gather,

@@ -1,7 +1,8 @@
 //! Decides which partitions change cores, from samples of each core's load and a survey of its partitions' work.
 //!
-//! It *spreads* the partitions of a core that is near saturation, and *gathers* those of cores that spend their time
-//! on waking up. A partition's load is taken to be its share of its core's work. Idle partitions stay where they are.
+//! It *spreads* the partitions of a core that is near saturation or congested, and *gathers* those of cores that spend
+//! their time on waking up. A partition's load is taken to be its share of its core's work. Idle partitions stay where
+//! they are.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -16,9 +17,11 @@ pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(25);
 const SAMPLES_PER_SURVEY: u32 = 8;
 
 /// A core is near saturation once it has been this busy in `HOT_SAMPLES` samples in a row.
-const HOT: f32 = 0.85;
+const HOT: f32 = 0.8;
 const HOT_SAMPLES: u32 = 3;
-/// It gives partitions only to cores that are less busy by this much.
+/// Well short of that, a core is congested if its requests wait this long for each other, in seconds.
+const CONGESTED_WAIT: f32 = 400e-6;
+/// A hot or congested core gives partitions only to cores that are less busy by this much.
 const MIN_GAP: f32 = 0.3;
 /// A handover must leave the new core less busy than the old one was, by this much.
 const MIN_GAIN: f32 = 0.05;
@@ -29,9 +32,9 @@ const SETTLING: Duration = Duration::from_millis(300);
 const MAX_GATHERED: f32 = 0.7;
 /// Fewer wake-ups a second cost too little to be worth saving.
 const MIN_WAKEUPS: f32 = 200.0;
-/// The most work for each wake-up, in seconds. Beyond it the wake-up is a small part of the cost, and requests would
-/// wait long for each other on one core.
-const MAX_WORK_PER_WAKEUP: f32 = 150e-6;
+/// The wait that the sum of the loads may have, in seconds. On one core it is up to four times that, as the stretches
+/// of work run together.
+const MAX_GATHERED_WAIT: f32 = 60e-6;
 
 /// What a core's partitions have done since the last survey, in any unit.
 #[derive(Debug, Default)]
@@ -46,6 +49,8 @@ pub struct BalancePolicy {
     samples: u32,
     last_sample: Option<Instant>,
     settles_at: Option<Instant>,
+    /// Whether any sample since the last plan came before that.
+    is_settling: bool,
     /// Of the last plan.
     direction: Direction,
     history: HandoverHistory,
@@ -66,6 +71,7 @@ impl BalancePolicy {
             samples: 0,
             last_sample: None,
             settles_at: None,
+            is_settling: false,
             direction: Direction::Gather,
             history: HandoverHistory::default(),
         }
@@ -85,6 +91,7 @@ impl BalancePolicy {
             core.lately_busy = core.lately_busy.midpoint(load.busy);
             core.hot_streak = if load.busy >= HOT && is_settled { core.hot_streak + 1 } else { 0 };
         }
+        self.is_settling |= !is_settled;
         self.samples += 1;
         self.samples >= SAMPLES_PER_SURVEY || (self.samples >= HOT_SAMPLES && !self.hot_cores().is_empty())
     }
@@ -97,7 +104,7 @@ impl BalancePolicy {
             [] => (Direction::Gather, self.gather(&work, now)),
             _ => (Direction::Spread, self.spread(&hot, work, now)),
         };
-        self.samples = 0;
+        (self.samples, self.is_settling) = (0, false);
         self.cores.iter_mut().for_each(|core| core.sum = CoreLoad::default());
         self.history.sweep(now);
         planned
@@ -111,11 +118,22 @@ impl BalancePolicy {
         }
     }
 
-    /// The cores that are near saturation while another has room.
+    fn mean(&self, core: &CoreSamples) -> CoreLoad {
+        let samples = self.samples as f32;
+        CoreLoad { busy: core.sum.busy / samples, wakeups: core.sum.wakeups / samples }
+    }
+
+    /// The cores that are near saturation, or congested, while another has room.
     fn hot_cores(&self) -> Vec<usize> {
         let least = self.cores.iter().map(|core| core.lately_busy).fold(1.0, f32::min);
-        let is_hot =
-            |core: &CoreSamples| core.hot_streak >= HOT_SAMPLES && core.lately_busy - least >= MIN_GAP;
+        let is_congested = |core: &CoreSamples| {
+            self.samples >= SAMPLES_PER_SURVEY
+                && !self.is_settling
+                && wait_for_core(self.mean(core)) >= CONGESTED_WAIT
+        };
+        let is_hot = |core: &CoreSamples| {
+            (core.hot_streak >= HOT_SAMPLES || is_congested(core)) && core.lately_busy - least >= MIN_GAP
+        };
         (0..self.cores.len()).filter(|&core| is_hot(&self.cores[core])).collect()
     }
 
@@ -154,9 +172,9 @@ impl BalancePolicy {
             return Vec::new();
         }
         // A load that is rising counts at its present level.
-        let load_of = |core: &CoreSamples| CoreLoad {
-            busy: (core.sum.busy / self.samples as f32).max(core.lately_busy),
-            wakeups: core.sum.wakeups / self.samples as f32,
+        let load_of = |core: &CoreSamples| {
+            let mean = self.mean(core);
+            CoreLoad { busy: mean.busy.max(core.lately_busy), ..mean }
         };
         let mut active: Vec<_> = (0..work.len()).filter(|&core| !work[core].movable.is_empty()).collect();
         active.sort_by_key(|&core| Reverse(work[core].total));
@@ -181,8 +199,14 @@ impl BalancePolicy {
     }
 }
 
-fn is_better_on_one_core(CoreLoad { busy, wakeups }: CoreLoad) -> bool {
-    busy <= MAX_GATHERED && wakeups >= MIN_WAKEUPS && busy <= wakeups * MAX_WORK_PER_WAKEUP
+fn is_better_on_one_core(load: CoreLoad) -> bool {
+    load.busy <= MAX_GATHERED && load.wakeups >= MIN_WAKEUPS && wait_for_core(load) <= MAX_GATHERED_WAIT
+}
+
+/// About how long a request waits for the core, in seconds: the chance that it is busy, times the length of a stretch
+/// of work. Load that comes in clumps makes it long even on a core with much idle time.
+fn wait_for_core(CoreLoad { busy, wakeups }: CoreLoad) -> f32 {
+    busy * busy / wakeups.max(1.0)
 }
 
 fn add(a: CoreLoad, b: CoreLoad) -> CoreLoad {

@@ -158,3 +158,13 @@ fn bursts_that_keep_undoing_a_gathering_put_it_off_until_they_have_long_ceased()
     let owners = model.run_ms(601_000);
     assert_eq!(owners[0], owners[1]);
 }
+
+#[test]
+fn a_gathered_core_whose_load_turns_to_long_clumps_is_spread_short_of_saturation() {
+    let mut model = Model::new(2, &[(0, 0.2), (1, 0.2)]);
+    assert_eq!(model.run_ms(1000), [0, 0]);
+    model.wakeups = 500.0;
+    assert_eq!(model.run_ms(400), [1, 0]);
+    model.run_ms(600_000);
+    assert_eq!(model.handovers, 2);
+}

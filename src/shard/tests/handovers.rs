@@ -5,6 +5,7 @@ use futures_lite::future::zip;
 use super::*;
 use crate::metadata::PartitionId;
 use crate::partition::Acks;
+use crate::runtime::CoreLoad;
 use crate::shard::core::Handover;
 use crate::shard::replicas::PartitionRef;
 use crate::shard::replicas::testing::batch;
@@ -138,4 +139,33 @@ fn a_shutdown_is_not_clean_while_a_log_is_between_two_cores() {
     let _held = node.hold_up_handover(node.partition());
     let error = sim.block_on(node.shards[0].log_dirs.shut_down()).unwrap_err();
     assert!(error.to_string().contains("from one core to another"), "{error}");
+}
+
+#[test]
+fn traffic_and_the_cores_loads_spread_two_partitions_and_gather_them_again() {
+    let sim = Sim::new(1);
+    let node = Node::start(&sim, &sim.disk()).unwrap();
+    node.shards[0].balancer.start();
+    let ids = ["first", "second", "third"].map(|name| {
+        node.create(name).unwrap();
+        PartitionId { topic: node.shards[0].core.image().topic(name).unwrap().id, index: 0 }
+    });
+    let runtime = &node.shards[0].core.runtime;
+    let run_at = |loads: [f32; 2], duration| {
+        for (core, busy) in loads.into_iter().enumerate() {
+            node.process.set_load(core, CoreLoad { busy, wakeups: 5000.0 });
+        }
+        let end = runtime.now() + duration;
+        while runtime.now() < end {
+            let (first, third) = sim.block_on(zip(node.produce(ids[0]), node.produce(ids[2])));
+            assert_eq!(first.unwrap(), third.unwrap());
+            sim.block_on(runtime.sleep(Duration::from_millis(1)));
+        }
+        ids.map(|id| node.owner(id).unwrap().0)
+    };
+    assert_eq!(run_at([0.5, 0.0], Duration::from_millis(500)), [0, 1, 0]);
+    let [first, idle, third] = run_at([1.0, 0.0], Duration::from_millis(200));
+    assert_eq!((first + third, idle), (1, 1));
+    let [first, idle, third] = run_at([0.1, 0.1], Duration::from_millis(1500));
+    assert_eq!((first, idle), (third, 1));
 }
