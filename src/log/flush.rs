@@ -277,10 +277,6 @@ impl Log {
             || !self.pending_deletion.is_empty()
     }
 
-    pub fn is_being_flushed(&self) -> bool {
-        self.running.flush
-    }
-
     /// Whether a flush would do anything. A log that is not dirty needs no recovery.
     pub fn is_dirty(&self) -> bool {
         let lacks_files =

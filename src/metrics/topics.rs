@@ -68,7 +68,11 @@ pub fn encode(cores: &[MetricsSnapshot], page: &mut PageWriter<'_>) -> fmt::Resu
         }
         page.family(name, help, sums.into_iter().map(|(topic, sum)| ([("topic", topic)], sum)))?;
     }
-    let replicas = || cores.iter().flat_map(|core| &core.gauges.replicas);
+    let mut once: Vec<_> = cores.iter().flat_map(|core| &core.gauges.replicas).collect();
+    // A partition that changed cores during the scrape may have been counted by both.
+    let mut seen = rustc_hash::FxHashSet::default();
+    once.retain(|&replica| seen.insert((&replica.topic, replica.index)));
+    let replicas = || once.iter().copied();
     page.family(
         "kafka_log_log_size",
         "Bytes in the replica's segments.",

@@ -1,7 +1,7 @@
 """Two hot partitions that are dealt to one core, against two that are dealt to different cores.
 
-Each gets 1 GB of empty records from a producer of its own. The producers repeat one request, since encoding records
-would take more CPU than the broker needs to check them, and leave its second core nothing to run on.
+Each gets 1 GB of empty records from a producer of its own. The producers repeat one request, since encoding
+records would take more CPU than the broker needs to check them, and leave its second core no CPU to run on.
 """
 
 import socket

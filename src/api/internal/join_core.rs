@@ -9,6 +9,7 @@ use crate::wire::messages::join_core::{JoinCoreRequest, JoinCoreResponse};
 pub async fn handle(context: &RequestContext, request: JoinCoreRequest) -> Result<JoinCoreResponse, Stopped> {
     if !context.is_follower {
         let core = CoreId(request.core.unsigned_abs() as usize % context.shard.core.cores().len());
+        let core = if context.shard.health.is_stuck(core) { context.shard.core.id } else { core };
         context.joined_core.set(Some(core));
     }
     Ok(JoinCoreResponse::default())

@@ -197,10 +197,6 @@ impl LeaderState {
             && (self.is_in_doubt || self.is_recovering || self.followers.iter().any(is_misplaced))
     }
 
-    pub fn is_proposing(&self) -> bool {
-        self.is_proposing
-    }
-
     /// Makes a proposal. No other is made until [`LeaderState::handle_alter_partition_response`] allows it,
     /// or the partition epoch rises.
     pub fn propose(&mut self, high_watermark: i64) -> Option<IsrProposal> {

@@ -37,9 +37,8 @@ impl Ask for OfferPartitions {
 
 impl Handler<OfferPartitions> for Balancer {
     fn handle(self: &Rc<Self>, OfferPartitions(ids): OfferPartitions, reply: ReplyTo<OfferPartitions>) {
-        let hosted = ids.into_iter().filter_map(|id| self.replicas.get(id).ok());
-        let free = hosted.filter(|partition| !self.log_dirs.is_occupied(partition));
-        let offers: Vec<_> = free.filter_map(|partition| self.replicas.offer(&partition)).collect();
+        let offers: Vec<_> =
+            ids.into_iter().filter_map(|id| self.replicas.offer(id, self.fetcher.follows(id))).collect();
         self.prepared.borrow_mut().extend(offers.iter().map(|offer| offer.id));
         reply.send(offers);
     }
@@ -186,9 +185,11 @@ impl Balancer {
         Ok(agreed)
     }
 
-    /// Whether no image has been published since `placement` was read.
+    /// Whether no image has been published since `placement` was read, and no shutdown has begun.
     fn is_current(&self, placement: &Arc<Placement>) -> bool {
-        self.core.broker_epoch().is_some() && Arc::ptr_eq(placement, &self.core.placement())
+        !self.is_stopping.get()
+            && self.core.broker_epoch().is_some()
+            && Arc::ptr_eq(placement, &self.core.placement())
     }
 
     /// Returns the handovers that both cores are ready for, unless an image has come between.

@@ -23,6 +23,10 @@ const HOT_SAMPLES: u32 = 3;
 const CONGESTED_WAIT: f32 = 400e-6;
 /// A hot or congested core gives partitions only to cores that are less busy by this much.
 const MIN_GAP: f32 = 0.3;
+/// A saturated core does not show how much more it needs, so it gives to a few cores, which can give in their turn.
+const MAX_RECEIVERS: usize = 3;
+/// Keeps planning short. Further plans take the rest.
+const MAX_PER_CORE: usize = 4096;
 /// A handover must leave the new core less busy than the old one was, by this much.
 const MIN_GAIN: f32 = 0.05;
 /// After a spread, connections need this long to follow their partitions, and loads are misleading.
@@ -148,9 +152,16 @@ impl BalancePolicy {
             }
             let was_busy = busy[from];
             let has_room = |&core: &usize| self.cores[core].lately_busy <= was_busy - MIN_GAP;
-            let roomy: Vec<_> = (0..busy.len()).filter(has_room).collect();
+            let mut roomy: Vec<_> = (0..busy.len()).filter(has_room).collect();
+            roomy.sort_by(|&a, &b| busy[a].total_cmp(&busy[b]));
+            roomy.truncate(MAX_RECEIVERS);
             movable.retain(|&(partition, _)| self.history.allows(partition, Direction::Spread, now));
-            movable.sort_unstable_by_key(|&(partition, work)| (Reverse(work), partition));
+            let busiest_first = |&(partition, work): &(PartitionId, u64)| (Reverse(work), partition);
+            if movable.len() > MAX_PER_CORE {
+                movable.select_nth_unstable_by_key(MAX_PER_CORE, busiest_first);
+                movable.truncate(MAX_PER_CORE);
+            }
+            movable.sort_unstable_by_key(busiest_first);
             for (partition, work) in movable {
                 let load = was_busy * work as f32 / total as f32;
                 let Some(&to) = roomy.iter().min_by(|&&a, &&b| busy[a].total_cmp(&busy[b])) else { break };
@@ -182,7 +193,7 @@ impl BalancePolicy {
         let mut planned = Vec::new();
         for from in active {
             let load = load_of(&self.cores[from]);
-            let partitions = || work[from].movable.iter().map(|&(partition, _)| partition);
+            let partitions = || work[from].movable.iter().take(MAX_PER_CORE).map(|&(partition, _)| partition);
             // Unless they all go, the core goes on waking.
             let may_go = partitions().all(|partition| self.history.allows(partition, Direction::Gather, now));
             match kept.iter_mut().find(|(_, other)| may_go && is_better_on_one_core(add(*other, load))) {

@@ -135,12 +135,13 @@ fn cores_that_seldom_wake_or_work_long_each_time_are_not_gathered() {
 }
 
 #[test]
-fn a_burst_on_a_gathered_core_reaches_every_core_in_one_step() {
+fn a_burst_on_a_gathered_core_reaches_four_cores_at_once_and_more_while_it_needs_them() {
     let mut model = Model::new(8, &Vec::from_iter((0..64).map(|index| (index % 8, 0.002))));
     assert!(model.run_ms(3000).iter().all(|&core| core == model.partitions[0].0));
     model.set_each_load(0.08);
-    let owners = model.run_ms(100);
-    assert!((0..8).all(|core| (5..=11).contains(&owners.iter().filter(|&&owner| owner == core).count())));
+    let cores_in_use = |owners: Vec<usize>| (0..8).filter(|core| owners.contains(core)).count();
+    assert_eq!(cores_in_use(model.run_ms(100)), 4);
+    assert_eq!(cores_in_use(model.run_ms(5000)), 8);
 }
 
 #[test]

@@ -193,6 +193,10 @@ impl ReplicaFetcherManager {
             FollowerStep::Act(FollowerAction::Sync, _) => {
                 self.pause_to_write(id, self.clone().sync(partition))
             }
+            // It flushes on its next core.
+            FollowerStep::Act(FollowerAction::Flush, _) if partition.borrow().is_leaving() => {
+                fetcher.set_position(id, None)
+            }
             FollowerStep::Act(FollowerAction::Flush, _) => self.pause(id, self.clone().flush(partition)),
             FollowerStep::Delay(duration) => self.delay_for(id, duration),
         }

@@ -14,6 +14,10 @@ pub struct CarriedFollower {
 }
 
 impl ReplicaFetcherManager {
+    pub fn follows(&self, id: PartitionId) -> bool {
+        self.followers.borrow().contains_key(&id)
+    }
+
     /// Stops the follower of a partition that is leaving, if it has one.
     pub fn release(&self, id: PartitionId) -> Option<CarriedFollower> {
         let FollowerPartition { leader_epoch, fetch_state, fetcher, .. } =

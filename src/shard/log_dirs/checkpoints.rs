@@ -16,7 +16,7 @@ impl LogManager {
             self.core.runtime.sleep(interval).await;
             let mut changed = BTreeSet::new();
             let note = |partition| changed.extend(self.note_high_watermark(&partition));
-            self.core.for_each(self.replicas.all(), note).await;
+            self.core.for_each(self.replicas.all_staying(), note).await;
             for dir in changed.into_iter().map(|number| self.dirs()[number].shared.clone()) {
                 // Nobody waits, so a stalled disk holds up no other's checkpoint.
                 drop(self.core.runtime.offload(Work::Flush(dir.number()), move || {

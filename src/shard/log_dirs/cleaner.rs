@@ -49,7 +49,7 @@ impl Handler<FindDirtyLogs> for LogCleaner {
         self.core.spawn_background(async move {
             let mut due = Vec::new();
             let check = |partition| due.extend(cleaner.priority_of(&partition));
-            cleaner.core.for_each(cleaner.replicas.all(), check).await;
+            cleaner.core.for_each(cleaner.replicas.all_staying(), check).await;
             reply.send(due);
         });
     }

@@ -60,23 +60,17 @@ impl LogManager {
         offset: i64,
     ) {
         let id = partition.id();
-        self.refetching.borrow_mut().insert(id);
-        let is_whole = loop {
+        loop {
             self.core.runtime.sleep(POLL_INTERVAL).await;
             match &partition.borrow().state {
                 LogState::Online(replica)
                     if replica.log.end_offset().0 >= offset && self.core.is_in_isr(id) =>
                 {
-                    break true;
+                    break;
                 }
                 LogState::Online(_) | LogState::Opening => {}
-                _ => break false,
+                _ => return,
             }
-        };
-        drop(partition);
-        self.refetching.borrow_mut().remove(&id);
-        if !is_whole {
-            return;
         }
         info!(directory = ?stray, "the replica is whole again; removing what was set aside");
         if let Err(error) =

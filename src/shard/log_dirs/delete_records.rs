@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::LogManager;
 use crate::log::StartOffset;
 use crate::metadata::PartitionId;
-use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
+use crate::shard::core::{Ask, Handler, ReplyTo, Responder, Stopped};
 use crate::shard::replicas::{HostedPartition, PartitionRef};
 use crate::wire::ErrorCode;
 
@@ -25,18 +25,26 @@ impl Ask for DeleteRecords {
 
 impl Handler<DeleteRecords> for LogManager {
     fn handle(self: &Rc<Self>, DeleteRecords(deletions): DeleteRecords, reply: ReplyTo<DeleteRecords>) {
-        let manager = self.clone();
-        let deletions: Vec<_> =
-            deletions.into_iter().map(|(id, offset)| (self.replicas.get_opened(id), offset)).collect();
+        let prepare = |(id, offset)| {
+            let manager = self.clone();
+            self.replicas.with_opened(id, async move |partition| {
+                let saved = manager.delete_before(partition, offset)?;
+                // In a task, which lets go of the partition without waiting for any other.
+                let (reply, outcome) = Responder::new();
+                manager.core.spawn(async move { reply.send(saved.await) });
+                Ok(outcome)
+            })
+        };
+        let deletions: Vec<_> = deletions.into_iter().map(prepare).collect();
         self.core.spawn(async move {
             // All begin before any is awaited, so that they share a checkpoint.
             let mut begun = Vec::with_capacity(deletions.len());
-            for (opened, offset) in deletions {
-                begun.push(opened.await.and_then(|partition| manager.delete_before(partition, offset)));
+            for deletion in deletions {
+                begun.push(deletion.await);
             }
             let mut outcomes = Vec::with_capacity(begun.len());
             for saved in begun {
-                outcomes.push(async { saved?.await }.await);
+                outcomes.push(async { saved?.await.unwrap_or(Err(ErrorCode::NotLeaderOrFollower)) }.await);
             }
             reply.send(outcomes);
         });

@@ -27,12 +27,6 @@ pub(super) struct Flusher {
     is_running: Cell<bool>,
 }
 
-impl Flusher {
-    pub fn has_queued(&self, id: PartitionId) -> bool {
-        self.queue.borrow().contains_key(&id)
-    }
-}
-
 impl LogManager {
     /// Moves the recovery points, which bounds the work of a start after a crash.
     pub(super) async fn flush_periodically(self: Rc<Self>) {
@@ -63,7 +57,9 @@ impl LogManager {
 
     /// For a flush that nobody waits for. A partition that is leaving has it on its next core.
     pub(super) fn flush_soon(self: &Rc<Self>, partition: &PartitionRef) {
-        if !partition.borrow().is_leaving() {
+        if partition.borrow().is_leaving() {
+            partition.borrow_mut().has_put_off_flush = true;
+        } else {
             self.queue_flush(partition);
         }
     }

@@ -76,8 +76,6 @@ pub struct LogManager {
     truncating: Cell<usize>,
     /// Partitions whose logs had records and were not found at the start, until new ones have been made.
     missing: RefCell<BTreeSet<PartitionId>>,
-    /// Partitions whose corrupt records have been set aside, until they have been fetched again.
-    refetching: RefCell<BTreeSet<PartitionId>>,
     /// Whether the partitions of the first image have been given directories.
     has_started: Cell<bool>,
 }
@@ -117,7 +115,6 @@ impl LogManager {
             opening: Cell::default(),
             truncating: Cell::default(),
             missing: RefCell::default(),
-            refetching: RefCell::default(),
             has_started: Cell::default(),
         });
         core.spawn(manager.clone().handle_log_events());

@@ -21,7 +21,7 @@ impl LogManager {
             self.roll_and_flush_if_due(&partition);
         };
         loop {
-            self.core.for_each(self.replicas.all(), &enforce).await;
+            self.core.for_each(self.replicas.all_staying(), &enforce).await;
             self.core.runtime.sleep(self.core.config.storage.log_retention_check_interval).await;
         }
     }
@@ -38,7 +38,7 @@ impl LogManager {
             let mut unfinished = Vec::new();
             let begin =
                 |partition| unfinished.extend(step(&partition, i64::MIN).map(|next| (partition, next)));
-            self.core.for_each(self.replicas.all(), begin).await;
+            self.core.for_each(self.replicas.all_staying(), begin).await;
             while let Some((partition, from)) = unfinished.pop() {
                 self.core.runtime.yield_if_needed().await;
                 unfinished.extend(step(&partition, from).map(|next| (partition, next)));

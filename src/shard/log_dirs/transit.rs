@@ -5,23 +5,9 @@ use std::rc::Rc;
 use super::LogManager;
 use super::deletion::RemovedLog;
 use crate::runtime::Work;
-use crate::shard::replicas::{CarriedPartition, HostedPartition, LogState, PartitionRef};
+use crate::shard::replicas::{CarriedPartition, PartitionRef};
 
 impl LogManager {
-    /// Whether the log has work under way that may take long. Requests would wait for it if the partition left now.
-    pub fn is_occupied(&self, partition: &PartitionRef) -> bool {
-        let Some(dir) = self.dir_of(partition) else { return true };
-        let HostedPartition { id, state: LogState::Online(replica), moving: None, .. } = &*partition.borrow()
-        else {
-            return true;
-        };
-        dir.flusher.has_queued(*id)
-            || replica.log.is_being_flushed()
-            || replica.log.is_being_cleaned()
-            || replica.log.first_corrupt_offset().is_some()
-            || self.refetching.borrow().contains(id)
-    }
-
     /// Puts a partition in the place of its stand-in. If an image has removed that, the log is removed too.
     pub fn receive(self: &Rc<Self>, carried: CarriedPartition) -> Option<PartitionRef> {
         let dir = carried.dir.as_ref()?.number();
@@ -43,6 +29,9 @@ impl LogManager {
     /// Starts what was put off while the partition was leaving, whether it has left or stayed.
     pub fn resume_after_transit(self: &Rc<Self>, partition: &PartitionRef) {
         self.roll_and_flush_if_due(partition);
+        if std::mem::take(&mut partition.borrow_mut().has_put_off_flush) {
+            self.flush_soon(partition);
+        }
         self.repair_if_corrupt(partition);
         if partition.borrow().moving.is_some() {
             self.core.spawn(self.clone().run_move(partition.clone()));

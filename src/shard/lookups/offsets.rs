@@ -77,12 +77,15 @@ impl Ask for FindOffsets {
 impl Handler<FindOffsets> for LogLookups {
     fn handle(self: &Rc<Self>, FindOffsets(queries): FindOffsets, reply: ReplyTo<FindOffsets>) {
         let lookups = self.clone();
-        let queries: Vec<_> =
-            queries.into_iter().map(|(id, query)| (self.replicas.get_opened(id), query)).collect();
+        let prepare = |(id, query)| {
+            let lookups = self.clone();
+            self.replicas.with_opened(id, async move |partition| lookups.find_offset(partition, query).await)
+        };
+        let queries: Vec<_> = queries.into_iter().map(prepare).collect();
         self.core.spawn(async move {
             let mut answers = Vec::with_capacity(queries.len());
-            for (opened, query) in queries {
-                answers.push(async { lookups.find_offset(opened.await?, query).await }.await);
+            for found in queries {
+                answers.push(found.await);
                 lookups.core.runtime.yield_if_needed().await;
             }
             reply.send(answers);

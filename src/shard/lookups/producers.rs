@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::LogLookups;
 use crate::metadata::PartitionId;
 use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
+use crate::shard::replicas::PartitionRef;
 use crate::wire::ErrorCode;
 use crate::wire::messages::describe_producers::ProducerState;
 
@@ -23,16 +24,14 @@ impl Handler<DescribeProducers> for LogLookups {
         DescribeProducers(partitions): DescribeProducers,
         reply: ReplyTo<DescribeProducers>,
     ) {
+        let describe =
+            async |partition: PartitionRef| partition.with_replica(|replica| replica.producers.describe());
         let partitions: Vec<_> =
-            partitions.into_iter().map(|(id, ())| self.replicas.get_opened(id)).collect();
+            partitions.into_iter().map(|(id, ())| self.replicas.with_opened(id, describe)).collect();
         self.core.spawn(async move {
             let mut answers = Vec::with_capacity(partitions.len());
-            for opened in partitions {
-                let opened = opened.await;
-                answers
-                    .push(opened.and_then(|partition| {
-                        partition.with_replica(|replica| replica.producers.describe())
-                    }));
+            for described in partitions {
+                answers.push(described.await);
             }
             reply.send(answers);
         });

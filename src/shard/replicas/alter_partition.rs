@@ -29,12 +29,6 @@ pub(super) struct IsrUpdates {
     is_sending: Cell<bool>,
 }
 
-impl IsrUpdates {
-    pub fn is_due(&self, id: PartitionId) -> bool {
-        self.due.borrow().contains_key(&id)
-    }
-}
-
 /// A proposal that has been sent to the controller, and the leader that made it.
 struct InFlightProposal {
     partition: PartitionRef,

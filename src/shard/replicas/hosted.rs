@@ -45,9 +45,11 @@ pub struct HostedPartition {
     /// Set while it changes cores.
     pub transit: Option<Transit>,
 
-    // These three are set by `log_dirs`.
+    // These four are set by `log_dirs`.
     pub dir: Option<Arc<LogDir>>,
     pub moving: Option<PendingMove>,
+    /// Whether a flush came due while it was leaving.
+    pub has_put_off_flush: bool,
     /// Kept from the closing of a log that moves until its opening in the new directory.
     pub carried_over: Option<Box<VolatileState>>,
 
@@ -96,6 +98,7 @@ impl PartitionRef {
             transit: None,
             dir: None,
             moving: None,
+            has_put_off_flush: false,
             carried_over: None,
             appends: AppendQueue::default(),
             delayed: DelayedProduces::default(),

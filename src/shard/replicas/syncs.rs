@@ -35,6 +35,12 @@ pub(super) struct Syncs {
     due: Option<Instant>,
 }
 
+impl Syncs {
+    pub fn is_under_way(&self) -> bool {
+        self.is_under_way
+    }
+}
+
 /// By the number of the log directory. Each has a task, from its first sync on.
 pub(super) type JournalQueues = RefCell<BTreeMap<usize, Rc<JournalQueue>>>;
 
@@ -210,7 +216,7 @@ impl ReplicaManager {
 
     /// Starts whichever of write-behind and the `flush.ms` timer an append has made due.
     pub(super) fn schedule_write_back(self: &Rc<Self>, partition: &PartitionRef) {
-        let HostedPartition { state: LogState::Online(replica), config, syncs, .. } =
+        let HostedPartition { state: LogState::Online(replica), config, syncs, transit, .. } =
             &mut *partition.borrow_mut()
         else {
             return;
@@ -220,6 +226,7 @@ impl ReplicaManager {
             && !config.cleanup_policy.compact
             && !replica.has_replica_out_of_sync();
         if replica.log.wants_write_behind()
+            && transit.is_none()
             && let Some(job) = replica.log.write_behind(may_evict, self.core.runtime.unix_ms())
         {
             let written =

@@ -15,10 +15,11 @@ use crate::config::TopicConfig;
 use crate::log::{LogConfig, LogDir, PartitionName};
 use crate::metadata::{PartitionId, is_internal};
 use crate::partition::producers::{AppendOrigin, RejectedBatches};
-use crate::partition::{LeaderState, QueueEntry, ReadResult};
-use crate::runtime::CoreId;
-use crate::wire::Uuid;
+use crate::partition::{QueueEntry, ReadResult};
+use crate::runtime::{CoreId, LocalFuture};
+use crate::shard::core::Responder;
 use crate::wire::batch::Batch;
+use crate::wire::{ErrorCode, Uuid};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transit {
@@ -43,6 +44,7 @@ pub struct CarriedPartition {
     pub dir: Option<Arc<LogDir>>,
     pub state: LogState,
     moving: Option<PendingMove>,
+    has_put_off_flush: bool,
     rejected: RejectedBatches,
     delayed: Vec<CarriedProduce>,
     unverified: Vec<(Batch, CarriedCallback)>,
@@ -65,23 +67,61 @@ impl HostedPartition {
 }
 
 impl ReplicaManager {
-    /// Marks a partition as leaving, unless it has something under way here that may take long.
-    pub fn offer(&self, partition: &PartitionRef) -> Option<Offer> {
+    /// Marks a partition as leaving, unless something holds it that is not known to let go soon: a flush, a
+    /// compaction, a search, a change of its ISR, or anything else. `is_followed` says whether a fetcher has it.
+    pub fn offer(&self, id: PartitionId, is_followed: bool) -> Option<Offer> {
+        let partitions = self.partitions.borrow();
+        let partition = partitions.get(&id)?;
         let hosted = &mut *partition.borrow_mut();
+        let is_syncing = hosted.syncs.is_under_way();
+        let brief_holders = [
+            hosted.is_expiration_due,
+            hosted.appends.has_driver(),
+            is_syncing,
+            is_followed,
+            // A follower waits for its sync in a task of its own.
+            is_followed && is_syncing,
+        ];
         let LogState::Online(replica) = &hosted.state else { return None };
         let dir = replica.log.dir();
         let is_held_up = hosted.is_tied_to_core()
             || self.is_shutting_down()
             || self.health.is_stalled(dir.number())
             || self.health.writes_keep_failing(hosted.id)
-            || self.isr_updates.is_due(hosted.id)
-            || replica.leader().is_some_and(LeaderState::is_proposing);
+            || partition.holders() > 1 + brief_holders.into_iter().filter(|&holds| holds).count();
         if is_held_up {
             return None;
         }
         debug_assert_eq!(hosted.transit, None, "one handover at a time");
         hosted.transit = Some(Transit::Leaving);
         Some(Offer { id: hosted.id, from: self.core.id, dir: dir.clone(), bytes: replica.log.size() })
+    }
+
+    /// For a message that names many partitions, whose handler awaits the results one by one. `work` runs once the
+    /// log is open. For a leaving partition it runs by itself, or its requests would wait for the others' disks.
+    pub fn with_opened<T: 'static>(
+        self: &Rc<Self>,
+        id: PartitionId,
+        work: impl AsyncFnOnce(PartitionRef) -> Result<T, ErrorCode> + 'static,
+    ) -> LocalFuture<Result<T, ErrorCode>> {
+        let opened = self.get_opened(id);
+        let outcome = async move { work(opened.await?).await };
+        if !self.get(id).is_ok_and(|partition| partition.borrow().is_leaving()) {
+            return Box::pin(outcome);
+        }
+        let (reply, answer) = Responder::new();
+        self.core.spawn(async move { reply.send(outcome.await) });
+        Box::pin(async { answer.await.unwrap_or(Err(ErrorCode::NotLeaderOrFollower)) })
+    }
+
+    /// Every partition but those that are leaving, for a slow round that can catch them up next time.
+    pub fn all_staying(&self) -> Vec<PartitionRef> {
+        self.partitions
+            .borrow()
+            .values()
+            .filter(|partition| !partition.borrow().is_leaving())
+            .cloned()
+            .collect()
     }
 
     /// Makes the stand-ins. The offers must be from the image that this core has.
@@ -150,6 +190,7 @@ impl ReplicaManager {
             dir: hosted.dir.take(),
             state: std::mem::replace(&mut hosted.state, LogState::Removed),
             moving: hosted.moving.take(),
+            has_put_off_flush: hosted.has_put_off_flush,
             rejected: self.rejected.borrow_mut().take_partition(hosted.id),
             delayed: hosted.delayed.carry(&self.core),
             unverified: unverified.map(|(batch, callback)| (batch, callback.carry(&self.core))).collect(),
@@ -159,7 +200,8 @@ impl ReplicaManager {
     /// Gives a stand-in what it has waited for. Returns the state that is left over, which has the replica if the
     /// stand-in was taken out of service meanwhile. This core's image must be no older than the old core's was.
     pub fn arrive(self: &Rc<Self>, partition: &PartitionRef, carried: CarriedPartition) -> LogState {
-        let CarriedPartition { mut state, moving, rejected, delayed, unverified, .. } = carried;
+        let CarriedPartition { mut state, moving, has_put_off_flush, rejected, delayed, unverified, .. } =
+            carried;
         self.rejected.borrow_mut().absorb(rejected);
         self.count_partitions();
         let mut hosted = partition.borrow_mut();
@@ -168,6 +210,7 @@ impl ReplicaManager {
             return state;
         }
         hosted.moving = moving;
+        hosted.has_put_off_flush = has_put_off_flush;
         // Their verifications start again, and so after any marker that has been sent here meanwhile.
         for (batch, callback) in unverified.into_iter().rev() {
             let callback = callback.unpack(&self.rejected);

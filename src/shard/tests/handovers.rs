@@ -44,12 +44,18 @@ impl Node<'_> {
         self.shards[0].core.spawn(async move { drop(balancer.hand_over(&planned).await) });
     }
 
-    /// Returns once the placement has been switched.
+    /// Returns once the placement has been switched. The old core has written a second record meanwhile.
     fn hold_up_handover(&self, id: PartitionId) -> PartitionRef {
-        let held = self.shards[OLD.0].replicas.get(id).unwrap();
-        self.begin_handover(id);
         self.wait(1);
-        assert_eq!(self.owner(id), Some(NEW));
+        // A sync under way does not make the partition decline, and keeps it until the test has hold of it.
+        self.process.stall_disk(0);
+        let before = self.produce(id);
+        self.begin_handover(id);
+        self.sim.block_on(self.shards[0].core.runtime.sleep(Duration::from_millis(100)));
+        let held = self.shards[OLD.0].replicas.get(id).unwrap();
+        self.process.resume_disk(0);
+        assert_eq!((self.sim.block_on(before), self.owner(id)), (Ok(1), Some(NEW)));
+        self.wait(1);
         held
     }
 
@@ -64,7 +70,6 @@ fn requests_wait_on_the_new_core_and_are_written_behind_those_of_the_old() {
         let sim = Sim::new(seed);
         let node = Node::start(&sim, &sim.disk()).unwrap();
         let id = node.partition();
-        let before = node.produce(id);
         let held = node.hold_up_handover(id);
         let after = zip(node.produce(id), node.produce(id));
         let described = node.shards[0].lookups.describe_producers([Ok(id)].into_iter());
@@ -74,7 +79,7 @@ fn requests_wait_on_the_new_core_and_are_written_behind_those_of_the_old() {
         };
         let (described, ()) = sim.block_on(zip(described, release));
         assert!(described.unwrap()[0].is_ok());
-        assert_eq!(sim.block_on(zip(before, after)), (Ok(1), (Ok(2), Ok(3))));
+        assert_eq!(sim.block_on(after), (Ok(2), Ok(3)));
         assert_eq!(node.hosts(id), [false, true]);
     }
 }
@@ -129,7 +134,7 @@ fn producers_do_not_wait_for_a_log_that_a_stuck_core_has() {
     assert_eq!(sim.block_on(node.produce(id)), Err(ErrorCode::KafkaStorageError));
     node.process.free_core(OLD.0);
     node.wait(10);
-    assert_eq!(sim.block_on(node.produce(id)), Ok(1));
+    assert_eq!(sim.block_on(node.produce(id)), Ok(2));
 }
 
 #[test]
@@ -168,4 +173,15 @@ fn traffic_and_the_cores_loads_spread_two_partitions_and_gather_them_again() {
     assert_eq!((first + third, idle), (1, 1));
     let [first, idle, third] = run_at([0.1, 0.1], Duration::from_millis(1500));
     assert_eq!((first, idle), (third, 1));
+}
+
+#[test]
+fn a_partition_that_anything_else_holds_declines_to_leave() {
+    let sim = Sim::new(1);
+    let node = Node::start(&sim, &sim.disk()).unwrap();
+    let id = node.partition();
+    let _held = node.shards[OLD.0].replicas.get(id).unwrap();
+    node.begin_handover(id);
+    node.wait(1);
+    assert_eq!((sim.block_on(node.produce(id)), node.hosts(id)), (Ok(1), [true, false]));
 }
