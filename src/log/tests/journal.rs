@@ -7,7 +7,7 @@ const JOURNAL_DIR: &str = "/data/millrace.journal";
 /// The newest journal file.
 fn journal_file(disk: &SimDisk) -> Arc<dyn File> {
     let numbers =
-        disk.list(JOURNAL_DIR.as_ref()).unwrap().into_iter().filter_map(|it| it.name.parse::<u64>().ok());
+        disk.list(JOURNAL_DIR.as_ref()).unwrap().into_iter().filter_map(|file| file.name.parse::<u64>().ok());
     disk.open(format!("{JOURNAL_DIR}/{}", numbers.max().unwrap()).as_ref()).unwrap()
 }
 

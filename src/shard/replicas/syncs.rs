@@ -79,7 +79,7 @@ impl ReplicaManager {
         let HostedPartition { state, syncs, .. } = &mut *hosted;
         let replica = state.replica().ok();
         if syncs.is_under_way
-            || syncs.waiters.is_empty() && !replica.as_ref().is_some_and(|it| it.needs_sync())
+            || syncs.waiters.is_empty() && !replica.as_ref().is_some_and(|replica| replica.needs_sync())
         {
             return;
         }
