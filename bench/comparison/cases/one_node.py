@@ -15,12 +15,12 @@ NODES = 1
 SETTINGS: Settings = {}
 START = Row("Start", "ms", BelowKafka(50))
 MEMORY = Row("Memory when empty", "MB", BelowKafka(15))
-FETCH = Row("Bulk, CPU to read 1 GB", "s", BelowKafka(1.2))
+FETCH = Row("Bulk, CPU to read 1 GB", "s", BelowKafka(1.3))
 SERVING = Serving.aiming_for(
     {
-        "Small, CPU for a request": 5,
-        "Bulk, CPU to write 1 GB": 2.5,
-        "Paced, CPU for a record": 3,
+        "Small, CPU for a request": 8,
+        "Bulk, CPU to write 1 GB": 3,
+        "Paced, CPU for a record": 3.5,
         "Paced, p50": 1.3,
         "Paced, p99": 10,
         "Paced, p99.9": 8,

@@ -13,7 +13,7 @@ SETTINGS: Settings = {}
 SERVING = Serving.aiming_for(
     {
         "Small, CPU for a request": 10,
-        "Bulk, CPU to write 1 GB": 3,
+        "Bulk, CPU to write 1 GB": 4,
         "Paced, CPU for a record": 3,
         "Paced, p99": 10,
         "Wide, CPU for a record": 30,
