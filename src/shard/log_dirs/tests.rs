@@ -5,7 +5,7 @@ use super::testing::TestLogDirs;
 use super::*;
 use crate::metadata::Record;
 use crate::metadata::records::RemoveTopicRecord;
-use crate::partition::Acks;
+use crate::partition::{Acks, LogTruncation};
 use crate::shard::replicas::testing::*;
 use crate::wire::ErrorCode;
 
@@ -92,4 +92,26 @@ fn retention_deletes_expired_records_unless_the_topic_is_only_compacted() {
     assert_eq!(start_offsets(), [0, 0]);
     test.run_for(Duration::from_secs(20));
     assert_eq!(start_offsets(), [1, 0]);
+}
+
+#[test]
+fn a_truncation_that_uncovers_a_corrupt_epoch_keeps_the_log_closed_until_that_is_reported() {
+    const LAST_BYTE_OF_EPOCH: u64 = 15;
+    let is_opening_after_truncation = |first_epoch: u8| {
+        let test = TestLogDirs::new(&[("log.dirs", "/a")]);
+        let id = partition_of("t");
+        test.publish(topic("t", &[LOCAL, REMOTE]));
+        test.append(id, &[0, 1]);
+        test.publish([assignment("t", &[REMOTE, LOCAL], 1)]);
+        let segment = test.core.runtime.disk().open(Path::new("/a/t-0/00000000000000000000.log")).unwrap();
+        segment.write_at(LAST_BYTE_OF_EPOCH, &[io::IoSlice::new(&[first_epoch])]).unwrap();
+
+        let partition = test.partition(id);
+        let guard = test.sim.block_on(test.replicas.hold(&partition)).unwrap();
+        let log_dirs = test.log_dirs.clone();
+        test.core.spawn(async move { log_dirs.truncate(&partition, guard, LogTruncation::To(1)).await });
+        test.settle();
+        test.partition(id).is_opening()
+    };
+    assert_eq!([0, 32].map(is_opening_after_truncation), [false, true]);
 }

@@ -27,6 +27,7 @@ impl LogManager {
         let now_ms = self.core.runtime.unix_ms();
         self.truncating.update(|truncating| truncating + 1);
         let syncs_before_commit = partition.borrow().config.flush_messages.is_some();
+        let leader_epoch = partition.borrow().leader_epoch;
         let may_delete = replica.may_delete(truncation);
         let to_refetch = replica.is_only_corrupt().then(|| replica.offsets().high_watermark);
         let job = move || {
@@ -39,6 +40,8 @@ impl LogManager {
                     log.truncate_fully_and_start_at(offset, stray.as_deref())?
                 }
             };
+            // The batch that contradicted a corrupt epoch may just have been cut off.
+            log.reject_epochs_after(leader_epoch);
             if let Some(directory) = &stray {
                 warn!(?directory, "set aside the records that were cut, since the leader may lack them");
             }
