@@ -52,8 +52,7 @@ fn a_crashed_leader_yields_to_an_eligible_replica_that_stopped_cleanly() {
     cluster.client(1).append(&topic, 0, &["committed"]);
     cluster.terminate(2);
     cluster.kill(1);
-    // As after a loss of power.
-    std::fs::write(only(cluster.node(1).partition_files(&topic, 0, "log")), "").unwrap();
+    cluster.node(1).lose_records(&topic);
 
     cluster.start(&[1]);
     cluster.await_leader(&topic, NO_LEADER, &[]);
@@ -99,7 +98,7 @@ fn a_record_outlives_the_losses_of_all_its_replicas_but_one() {
         cluster.kill(id);
     }
     cluster.wipe(2);
-    std::fs::write(only(cluster.node(3).partition_files(&topic, 0, "log")), "").unwrap();
+    cluster.node(3).lose_records(&topic);
 
     cluster.start(&[2, 3]);
     cluster.await_leader(&topic, NO_LEADER, &[]);

@@ -97,6 +97,16 @@ impl Stopped {
         sorted(paths.filter(|path| path.extension().is_some_and(|found| found == extension)))
     }
 
+    /// Empties a log of one segment, as a loss of power may. The journal goes too, since its replay would restore
+    /// whatever the node had synced, as it does when it loses its last follower.
+    pub fn lose_records(&self, topic: &Topic) {
+        fs::write(only(self.partition_files(topic, 0, "log")), "").unwrap();
+        let journal = self.data().join("millrace.journal");
+        if journal.exists() {
+            fs::remove_dir_all(journal).unwrap();
+        }
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.ports[0].address
     }
