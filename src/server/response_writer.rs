@@ -16,8 +16,10 @@ use crate::wire::{Encoder, WriteChunk};
 const SENDFILE_FROM: usize = 16 << 10;
 /// How much is gathered before it is written, and so the most that is copied for a stalled reader.
 const GATHER_LIMIT: usize = 128 << 10;
-/// How much is read into the page cache or sent at a time. Other tasks can run only between two such pieces.
+/// How much is read into the page cache, or looked for there, at a time.
 const SLICE: usize = 1 << 20;
+/// How much `sendfile` sends before other tasks get the core. A bulk reader would otherwise triple their latency.
+const MAX_SEND: usize = 256 << 10;
 /// How long bytes that were just written or read are trusted to stay in the page cache.
 const RESIDENCY: Duration = Duration::from_secs(1);
 
@@ -27,6 +29,7 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
         socket,
         gathered: Vec::new(),
         left: replies.len(),
+        sent_this_turn: 0,
         started: shard.core.runtime.now(),
     };
     for run in replies.runs() {
@@ -61,6 +64,8 @@ struct ResponseWriter<'a> {
     gathered: Vec<u8>,
     /// What the socket has not been given yet, gathered bytes included.
     left: usize,
+    /// By `sendfile`, since other tasks last had the core.
+    sent_this_turn: usize,
     started: Instant,
 }
 
@@ -148,19 +153,24 @@ impl ResponseWriter<'_> {
             self.send_slice(FileRegion { position, len, ..region.clone() }, trusted_until).await?;
             self.left -= len;
             self.shard.core.metrics.counts.bytes_sent_by_sendfile.add(len);
-            if self.left >= SLICE {
-                self.shard.core.runtime.yield_if_needed().await;
-            }
         }
         Ok(())
     }
 
     /// `sendfile` would stall the whole core on a page that is not cached, and a slow reader gives pages time
     /// to be evicted. So each attempt needs a recent check that the pages are cached.
-    async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
+    async fn send_slice(
+        &mut self,
+        mut slice: FileRegion,
+        mut trusted_until: Option<Instant>,
+    ) -> io::Result<()> {
         let runtime = &self.shard.core.runtime;
         let mut was_read = false;
         while slice.len > 0 {
+            if self.sent_this_turn >= MAX_SEND {
+                self.sent_this_turn = 0;
+                future::yield_now().await;
+            }
             let attempt = poll_fn(|cx| {
                 let now = runtime.now();
                 let was_evicted = !was_read && slice.position < slice.file.evicted_before();
@@ -172,7 +182,7 @@ impl ResponseWriter<'_> {
                 }
                 let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::ResourceBusy;
                 self.socket
-                    .poll_send_file(cx, &slice)
+                    .poll_send_file(cx, &FileRegion { len: slice.len.min(MAX_SEND), ..slice.clone() })
                     .map(|sent| Some(sent).filter(|sent| !sent.as_ref().is_err_and(is_closed)))
             });
             match self.unless_stalled(attempt).await? {
@@ -180,6 +190,7 @@ impl ResponseWriter<'_> {
                     let sent = progress(sent?)?;
                     slice.position += sent as u64;
                     slice.len -= sent;
+                    self.sent_this_turn += sent;
                 }
                 None => {
                     read_cold(self.shard, &slice).await?;
