@@ -100,7 +100,10 @@ pub fn address(text: &str) -> Result<Endpoint, String> {
 
 /// Runs a command on one core, with epoll, which works where io_uring is blocked.
 pub fn on_a_core(command: impl AsyncFnOnce(Rc<dyn Runtime>) -> Outcome + 'static) -> Outcome {
-    Machine::new(Some(NonZeroUsize::MIN), Some(IoBackend::Epoll))?.run_core(0, command)?
+    let machine = Machine::new(Some(NonZeroUsize::MIN), Some(IoBackend::Epoll))?;
+    // A command's fetches are larger than a broker's requests.
+    crate::runtime::keep_freed_memory(32 << 20);
+    machine.run_core(0, command)?
 }
 
 pub fn pair(text: &str) -> Result<(String, String), String> {

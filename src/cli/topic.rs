@@ -168,8 +168,8 @@ async fn partitions(
             *topic_partition.topic,
             topic_partition.index,
             leader,
-            partition.replica_nodes,
-            partition.isr_nodes,
+            *partition.replica_nodes,
+            *partition.isr_nodes,
             starts.get(topic_partition),
             ends.get(topic_partition)
         ]))

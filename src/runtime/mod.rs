@@ -37,8 +37,8 @@ pub use native::{IoUringUnavailable, Machine, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
 pub use process::{
-    Cpus, INTERRUPTED, Limit, StopSignals, emptied_block, end_with_this_thread, is_in_private_tmp, mount_of,
-    run_as_batch,
+    Cpus, INTERRUPTED, Limit, StopSignals, emptied_block, end_with_this_thread, is_in_private_tmp,
+    keep_freed_memory, mount_of, run_as_batch, thread_cpu_time,
 };
 pub use signal::Signal;
 
@@ -119,6 +119,8 @@ pub enum Work {
     Metadata,
     /// Other CPU work that a request waits for, such as a group's assignment.
     Compute,
+    /// Builds Metadata responses for many partitions, which clients may all ask for at once.
+    Responses,
     /// Compacts one log directory's logs. It runs at a low priority.
     Compaction(usize),
     /// Matches clients' regular expressions, at a low priority. That can take minutes, so a job stops when
@@ -152,4 +154,9 @@ pub struct CoreLoad {
     pub busy: f32,
     /// How many times a second it ran out of work and then got more.
     pub wakeups: f32,
+}
+
+impl CoreLoad {
+    /// A core that is busier than this has no time to spare.
+    pub const SATURATED: f32 = 0.9;
 }

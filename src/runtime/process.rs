@@ -70,13 +70,16 @@ pub fn end_with_this_thread(command: &mut Command) {
 }
 
 /// By default glibc returns each bulk request's buffer to the kernel, and faults it in again for the next.
-pub fn keep_freed_memory() {
+/// This has it keep buffers of up to `largest` bytes, and four times that in all.
+pub fn keep_freed_memory(largest: i32) {
     // SAFETY: the calls take no pointer.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, largest);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 * largest);
     }
+    #[cfg(not(target_env = "gnu"))]
+    let _ = largest;
 }
 
 /// Allocates room for `len` bytes, and gives the kernel back the pages in it. They return as zeros when next used.

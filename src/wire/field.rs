@@ -1,6 +1,7 @@
 //! How each type of field is laid out.
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::{DecodeError, Decoder, Encoder, Str};
 
@@ -154,6 +155,20 @@ impl<T: Field> Field for Vec<T> {
         for item in value.map_or(&[][..], Vec::as_slice) {
             item.write(encoder, format);
         }
+    }
+}
+
+/// A list that is nearly always short, in a struct of which a message may have many thousands.
+pub type BrokerIds = SmallVec<[i32; 4]>;
+
+impl Field for BrokerIds {
+    fn read(decoder: &mut Decoder, format: Format) -> Result<Self, DecodeError> {
+        Vec::read(decoder, format).map(|ids| Self::from_slice(&ids))
+    }
+
+    fn write(&self, encoder: &mut Encoder, format: Format) {
+        write_length(Some(self.len()), encoder, format, Width::Long);
+        self.iter().for_each(|id| id.write(encoder, format));
     }
 }
 

@@ -81,12 +81,20 @@ impl ResponseHeader {
 
     /// Appends a whole frame: the size, this header and `response`.
     pub fn write_frame(&self, response: &impl Message, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
+        self.write_frame_with(|encoder| response.encode(encoder, self.api_version), encoder)
+    }
+
+    pub fn write_frame_with(
+        &self,
+        write_body: impl Fn(&mut Encoder),
+        encoder: &mut Encoder,
+    ) -> Result<(), FrameTooLarge> {
         encoder.frame(&|encoder| {
             self.correlation_id.write(encoder, Format::PLAIN);
             if self.has_tagged_fields() {
                 encoder.begin_tagged_fields();
             }
-            response.encode(encoder, self.api_version);
+            write_body(encoder);
         })
     }
 

@@ -27,7 +27,7 @@ pub(crate) use declare::structs;
 pub use decoder::{DecodeError, Decoder};
 pub use encoder::{Encoder, FrameTooLarge, WriteChunk};
 pub use error_code::ErrorCode;
-pub use field::{Field, Format};
+pub use field::{BrokerIds, Field, Format};
 pub use float::Float;
 pub use frame::{RequestHeader, ResponseHeader, SIZE_PREFIX, frame_size};
 pub use records::Records;

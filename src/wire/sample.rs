@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
-use crate::wire::{ErrorCode, Float, Records, Str, Uuid};
+use crate::wire::{BrokerIds, ErrorCode, Float, Records, Str, Uuid};
 
 pub trait Sample {
     fn sample(rng: &mut Rng, version: i16) -> Self;
@@ -69,6 +69,7 @@ sample_with! {
     Float => Float(rng.f64()),
     Uuid => Uuid::from_random(rng.u64(..), rng.u64(..)),
     ErrorCode => ErrorCode::from_code(rng.i16(-1..200)),
+    BrokerIds => (0..rng.usize(..6)).map(|_| rng.i32(..)).collect(),
     Str => word(rng).into(),
     Bytes => word(rng).into(),
     Records => Records::Bytes(word(rng).into()),

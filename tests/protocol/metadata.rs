@@ -43,6 +43,21 @@ fn every_version_describes_the_broker_and_a_topic() {
 }
 
 #[test]
+fn every_version_describes_thousands_of_partitions() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let topic = client.topic(2100);
+    for version in broker.versions::<MetadataRequest>() {
+        let response = client.call_at(version, &metadata_request(&[&topic.name], true));
+        assert_eq!((response.throttle_time_ms, only(response.brokers).node_id.0), (0, NODE_ID));
+        let partitions = only(response.topics).partitions;
+        assert!(sorted(partitions.iter().map(|partition| partition.partition_index)).into_iter().eq(0..2100));
+        assert!(partitions.iter().all(|partition| partition.isr_nodes == [BrokerId(NODE_ID)]));
+    }
+    client.delete_topic(&topic.name).unwrap();
+}
+
+#[test]
 fn null_means_all_topics_and_so_does_an_empty_list_in_version_0() {
     let broker = Broker::start();
     let mut client = broker.client();

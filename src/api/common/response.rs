@@ -1,9 +1,13 @@
 //! What a handler gives back: a response, none, or a reason to close the connection.
 
+use bytes::Bytes;
+
 use crate::controller::MAX_TOPIC_NAME;
 use crate::security::sasl::Unauthenticated;
 use crate::shard::Stopped;
-use crate::wire::{ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, ResponseHeader, Str};
+use crate::wire::{
+    ApiKey, DecodeError, Encoder, ErrorCode, Field, Format, FrameTooLarge, Message, ResponseHeader, Str,
+};
 
 /// Why a request makes the server close its connection.
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +60,36 @@ impl<M: Message> AnyResponse for M {
     }
 }
 
+/// A response that was encoded on a helper thread, except for its throttle time, which is known only later.
+pub(in crate::api) struct EncodedResponse {
+    throttle_time_ms: Option<i32>,
+    rest: Bytes,
+}
+
+impl EncodedResponse {
+    /// If `version` has a throttle time, that must be its first field.
+    pub fn new(response: &impl Message, version: i16, has_throttle_time: bool) -> Self {
+        let mut encoder = Encoder::default();
+        response.encode(&mut encoder, version);
+        let skipped = if has_throttle_time { size_of::<i32>() } else { 0 };
+        Self { throttle_time_ms: has_throttle_time.then_some(0), rest: encoder.into_bytes().slice(skipped..) }
+    }
+}
+
+impl AnyResponse for EncodedResponse {
+    fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
+        let write_body = |encoder: &mut Encoder| {
+            self.throttle_time_ms.iter().for_each(|ms| ms.write(encoder, Format::PLAIN));
+            encoder.put(&self.rest);
+        };
+        header.write_frame_with(write_body, encoder)
+    }
+
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        self.throttle_time_ms.as_mut()
+    }
+}
+
 pub type HandlerResult = Result<Option<Box<dyn AnyResponse>>, CloseReason>;
 
 /// A response, or for an API that sometimes sends none, an optional one.
@@ -72,6 +106,12 @@ impl<M: Message + 'static> IntoResponse for M {
 impl<M: Message + 'static> IntoResponse for Option<M> {
     fn into_response(self) -> Option<Box<dyn AnyResponse>> {
         self.and_then(M::into_response)
+    }
+}
+
+impl IntoResponse for Box<dyn AnyResponse> {
+    fn into_response(self) -> Option<Box<dyn AnyResponse>> {
+        Some(self)
     }
 }
 

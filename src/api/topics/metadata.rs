@@ -1,14 +1,17 @@
 //! Metadata: the brokers, and each partition's leader. It also auto-creates topics.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::api::RequestContext;
 use crate::api::common::authorization::{Create, Describe, Resource, take_denied};
+use crate::api::common::response::EncodedResponse;
 use crate::api::common::topics::{PartitionAvailability, admin_broker, live_brokers, missing_topic_error};
+use crate::api::{AnyResponse, RequestContext};
 use crate::controller::check_topic_name;
 use crate::metadata::{
     Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, TRANSACTIONS_TOPIC, Topic, is_internal,
 };
+use crate::runtime::{Work, offer_cpu};
 use crate::shard::Stopped;
 use crate::wire::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -20,6 +23,9 @@ use crate::wire::{ErrorCode, Str, Uuid};
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 12;
 /// Older clients do not know `LISTENER_NOT_FOUND`.
 const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
+const FIRST_VERSION_WITH_THROTTLE_TIME: i16 = 3;
+/// A response for more partitions than this would hold a core for longer than a time slice.
+const MAX_PARTITIONS_ON_CORE: usize = 2000;
 
 enum RequestedTopics {
     All,
@@ -27,9 +33,12 @@ enum RequestedTopics {
     Ids(Vec<Uuid>),
 }
 
-pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: MetadataRequest,
+) -> Result<Box<dyn AnyResponse>, Stopped> {
     let Some(mut requested) = RequestedTopics::from(request.topics.as_deref(), context.version) else {
-        return Ok(invalid(request.topics.unwrap_or_default()));
+        return Ok(Box::new(invalid(request.topics.unwrap_or_default())));
     };
     let mut denied = Vec::new();
     if let RequestedTopics::Names(names) = &mut requested {
@@ -43,16 +52,17 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
     }
 
     let image = context.shard.core.image();
-    let mut topics = describe(context, &image, requested);
+    let mut topics = describe(context, &image, requested).await;
     if request.include_topic_authorized_operations {
-        for topic in &mut topics {
+        let add_operations = |topic: &mut MetadataResponseTopic| {
             let operations =
                 topic.name.as_ref().map(|name| context.authorized_operations(Resource::Topic(name)));
             topic.topic_authorized_operations = operations.unwrap_or(i32::MIN);
-        }
+        };
+        context.shard.core.for_each(&mut topics, add_operations).await;
     }
     topics.extend(denied);
-    Ok(MetadataResponse {
+    let response = MetadataResponse {
         brokers: brokers(&image, &context.listener),
         cluster_id: Some(image.cluster_id().clone()),
         controller_id: admin_broker(context, &image),
@@ -60,7 +70,15 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
         cluster_authorized_operations: context
             .cluster_authorized_operations(request.include_cluster_authorized_operations),
         ..Default::default()
-    })
+    };
+    let version = context.version;
+    let view = PartitionView { image, listener: context.listener.clone(), version };
+    if view.is_quick(&response) {
+        return Ok(Box::new(view.add_partitions(response)));
+    }
+    let has_throttle_time = version >= FIRST_VERSION_WITH_THROTTLE_TIME;
+    let encode = move || EncodedResponse::new(&view.add_partitions(response), version, has_throttle_time);
+    Ok(Box::new(context.shard.core.request_time.offload(Work::Responses, encode).await))
 }
 
 fn authorize(context: &RequestContext, name: &str, creates: bool) -> Result<(), ErrorCode> {
@@ -72,30 +90,31 @@ fn authorize(context: &RequestContext, name: &str, creates: bool) -> Result<(), 
     Ok(())
 }
 
-/// Topics that are requested by name have been authorized already.
-fn describe(
+/// The topics, without their partitions. Those that are requested by name have been authorized already.
+async fn describe(
     context: &RequestContext,
     image: &Image,
     requested: RequestedTopics,
 ) -> Vec<MetadataResponseTopic> {
-    let describe = |topic: &Topic| describe_topic(context, image, topic);
+    let by_name =
+        |name: Str| image.topic(&name).map_or_else(|| missing_by_name(name), |it| describe_topic(it));
     let by_id = |id| {
         let topic = image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?;
-        context.authorize(Describe, Resource::Topic(&topic.name)).map(|()| describe(topic))
+        context.authorize(Describe, Resource::Topic(&topic.name)).map(|()| describe_topic(topic))
     };
+    let if_visible =
+        |topic: &Topic| context.may(Describe, Resource::Topic(&topic.name)).then(|| describe_topic(topic));
+    let core = &context.shard.core;
+    let mut topics = Vec::new();
     match requested {
-        RequestedTopics::All => {
-            let visible = image.topics().filter(|topic| context.may(Describe, Resource::Topic(&topic.name)));
-            visible.map(|topic| describe(topic)).collect()
-        }
-        RequestedTopics::Names(names) => names
-            .into_iter()
-            .map(|name| image.topic(&name).map_or_else(|| missing_by_name(name), |t| describe(t)))
-            .collect(),
+        RequestedTopics::All => core.for_each(image.topics(), |topic| topics.extend(if_visible(topic))).await,
+        RequestedTopics::Names(names) => core.for_each(names, |name| topics.push(by_name(name))).await,
         RequestedTopics::Ids(ids) => {
-            ids.into_iter().map(|id| by_id(id).unwrap_or_else(|code| error_by_id(id, code))).collect()
+            core.for_each(ids, |id| topics.push(by_id(id).unwrap_or_else(|code| error_by_id(id, code))))
+                .await;
         }
     }
+    topics
 }
 
 impl RequestedTopics {
@@ -149,42 +168,64 @@ fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {
     brokers.collect()
 }
 
-fn describe_topic(context: &RequestContext, image: &Image, topic: &Topic) -> MetadataResponseTopic {
+fn describe_topic(topic: &Topic) -> MetadataResponseTopic {
     MetadataResponseTopic {
         name: Some(topic.name.clone()),
         topic_id: topic.id,
         is_internal: is_internal(&topic.name),
-        partitions: topic
-            .iter()
-            .map(|(id, partition)| describe_partition(context, image, id, partition))
-            .collect(),
         ..Default::default()
     }
 }
 
-fn describe_partition(
-    context: &RequestContext,
-    image: &Image,
-    id: PartitionId,
-    partition: &Partition,
-) -> MetadataResponsePartition {
-    let PartitionAvailability { leader, offline_replicas } =
-        PartitionAvailability::new(image, &context.listener, partition);
-    // The oldest clients fail on a replica that is not among the brokers.
-    let hidden = if context.version == 0 { &offline_replicas[..] } else { &[] };
-    MetadataResponsePartition {
-        error_code: match leader {
-            Ok(_) if !hidden.is_empty() => ErrorCode::ReplicaNotAvailable,
-            Ok(_) => ErrorCode::None,
-            Err(error) if context.version >= FIRST_VERSION_WITH_LISTENER_ERROR => error,
-            Err(_) => ErrorCode::LeaderNotAvailable,
-        },
-        partition_index: id.index,
-        leader_id: leader.unwrap_or(NO_LEADER),
-        leader_epoch: partition.leader_epoch,
-        replica_nodes: partition.replicas.without(hidden).to_vec(),
-        isr_nodes: partition.isr.without(hidden).to_vec(),
-        offline_replicas,
+/// An image's partitions, as one client is to see them.
+struct PartitionView {
+    image: Arc<Image>,
+    listener: Str,
+    version: i16,
+}
+
+impl PartitionView {
+    fn is_quick(&self, response: &MetadataResponse) -> bool {
+        let partitions = |described| self.topic(described).map_or(0, |topic| topic.partitions.len());
+        response.topics.len() <= MAX_PARTITIONS_ON_CORE
+            && response.topics.iter().map(partitions).sum::<usize>() <= MAX_PARTITIONS_ON_CORE
+    }
+
+    fn add_partitions(&self, mut response: MetadataResponse) -> MetadataResponse {
+        for described in &mut response.topics {
+            if let Some(topic) = self.topic(described) {
+                described.partitions = topic.iter().map(|(id, state)| self.describe(id, state)).collect();
+                offer_cpu();
+            }
+        }
+        response
+    }
+
+    /// A topic that the client may not see has an error, even if its id is right.
+    fn topic(&self, described: &MetadataResponseTopic) -> Option<&Arc<Topic>> {
+        self.image.topic_by_id(described.topic_id).filter(|_| described.error_code == ErrorCode::None)
+    }
+
+    fn describe(&self, id: PartitionId, partition: &Partition) -> MetadataResponsePartition {
+        let PartitionAvailability { leader, offline_replicas } =
+            PartitionAvailability::new(&self.image, &self.listener, partition);
+        // The oldest clients fail on a replica that is not among the brokers.
+        let hidden = if self.version == 0 { &offline_replicas[..] } else { &[] };
+        let shown = |ids: &[i32]| ids.iter().copied().filter(|id| !hidden.contains(id)).collect();
+        MetadataResponsePartition {
+            error_code: match leader {
+                Ok(_) if !hidden.is_empty() => ErrorCode::ReplicaNotAvailable,
+                Ok(_) => ErrorCode::None,
+                Err(error) if self.version >= FIRST_VERSION_WITH_LISTENER_ERROR => error,
+                Err(_) => ErrorCode::LeaderNotAvailable,
+            },
+            partition_index: id.index,
+            leader_id: leader.unwrap_or(NO_LEADER),
+            leader_epoch: partition.leader_epoch,
+            replica_nodes: shown(&partition.replicas),
+            isr_nodes: shown(&partition.isr),
+            offline_replicas,
+        }
     }
 }
 

@@ -79,7 +79,7 @@ impl Helpers {
             // A core has one write and one file under way at a time.
             Work::Journal(_) => 2 * self.cores.get(),
             Work::Batches | Work::HeavyBatches | Work::Authentication => self.cores.get(),
-            Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
+            Work::Compute | Work::Responses | Work::Compaction(_) | Work::Patterns => self.cores.get(),
             Work::Report | Work::Metadata | Work::HeavySearch(_) => 2,
             Work::Resolve | Work::Secrets => NO_LIMIT,
         }
@@ -100,6 +100,7 @@ impl Helpers {
             Work::Metadata => "metadata".to_owned(),
             Work::Compute => "compute".to_owned(),
             Work::Compaction(number) => format!("compaction-{number}"),
+            Work::Responses => "responses".to_owned(),
             Work::Patterns => "patterns".to_owned(),
             Work::Report => "report".to_owned(),
             Work::Resolve => "resolver".to_owned(),

@@ -80,7 +80,7 @@ impl Machine {
                 IoBackend::IoUring
             }
         };
-        process::keep_freed_memory();
+        process::keep_freed_memory(4 << 20);
         let disk = Arc::new(OsDisk::new());
         let cores = cores.map_or_else(std::thread::available_parallelism, Ok)?;
         let cpus = Cpus::allowed()?;

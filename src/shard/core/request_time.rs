@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::quota::Bucket;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Work, thread_cpu_time};
 
 pub struct RequestTime {
     runtime: Rc<dyn Runtime>,
@@ -31,6 +31,24 @@ impl RequestTime {
         let before = self.switch_to(quota);
         let output = work();
         self.switch_to(before);
+        output
+    }
+
+    /// Runs `job` on a helper thread, whose CPU time counts against the quota that is being charged now.
+    pub async fn offload<T: Send + 'static>(
+        &self,
+        work: Work,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let quota = self.quota();
+        let timed = move || {
+            let before = thread_cpu_time();
+            (job(), thread_cpu_time() - before)
+        };
+        let (output, took) = self.runtime.offload(work, timed).await;
+        if let Some(quota) = quota {
+            quota.spend(took.as_secs_f64(), self.runtime.now());
+        }
         output
     }
 

@@ -125,8 +125,8 @@ impl ClusterState {
                     topic_partition,
                     leader: partition.leader_id,
                     min_isr: partition.replica_nodes.len().min(min_isr),
-                    replicas: partition.replica_nodes.clone(),
-                    isr: partition.isr_nodes.clone(),
+                    replicas: partition.replica_nodes.to_vec(),
+                    isr: partition.isr_nodes.to_vec(),
                 },
             ));
         }

@@ -1,7 +1,7 @@
 //! Metadata: brokers, topics and who leads each partition.
 
 use crate::wire::declare::api;
-use crate::wire::{ErrorCode, Str, Uuid};
+use crate::wire::{BrokerIds, ErrorCode, Str, Uuid};
 
 api! {
     Metadata: MetadataRequest => MetadataResponse;
@@ -50,8 +50,8 @@ api! {
         partition_index: i32,
         leader_id: i32,
         leader_epoch: i32 [7..] = -1,
-        replica_nodes: Vec<i32>,
-        isr_nodes: Vec<i32>,
+        replica_nodes: BrokerIds,
+        isr_nodes: BrokerIds,
         offline_replicas: Vec<i32> [5..],
     }
 }

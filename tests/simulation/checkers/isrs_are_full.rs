@@ -27,7 +27,8 @@ fn catches_a_broker_that_stays_fenced() {
 
 #[test]
 fn catches_a_replica_that_stays_behind() {
-    let shrink = |history: &mut History| first_view(history).topics[0].partitions[0].isr_nodes = vec![1];
+    let shrink =
+        |history: &mut History| first_view(history).topics[0].partitions[0].isr_nodes = vec![1].into();
     assert!(complaint(check, shrink).contains("isr_nodes: [1]"));
 }
 

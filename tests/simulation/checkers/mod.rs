@@ -83,8 +83,8 @@ fn sound_history() -> History {
 fn sound_view() -> MetadataResponse {
     let partition = MetadataResponsePartition {
         leader_id: 1,
-        replica_nodes: vec![1, 2],
-        isr_nodes: vec![2, 1],
+        replica_nodes: vec![1, 2].into(),
+        isr_nodes: vec![2, 1].into(),
         ..Default::default()
     };
     MetadataResponse {

@@ -135,7 +135,7 @@ fn a_sole_replica_that_has_just_moved_keeps_its_records_through_a_loss_of_power(
         async |cluster| {
             for target in [1, 2] {
                 cluster.ask_to_move(TOPIC, &[PARTITION], || Some(vec![target])).await;
-                cluster.await_partition(3, |partition| partition.replica_nodes == [target]).await;
+                cluster.await_partition(3, |partition| partition.replica_nodes[..] == [target]).await;
             }
             cluster.kill(2).await;
             cluster.with_node(2, async |node| node.disk.lose_power()).await;

@@ -142,7 +142,7 @@ fn a_replica_that_is_reassigned_away_is_deleted_even_if_it_is_down_and_can_come_
             }
             while cluster.dir_on(3).await.is_some() {
                 cluster.ask_to_move(TOPIC, &[PARTITION], || Some(vec![1, 2])).await;
-                let moved = cluster.await_partition(1, |partition| partition.replica_nodes == [1, 2]);
+                let moved = cluster.await_partition(1, |partition| partition.replica_nodes[..] == [1, 2]);
                 let runtime = &cluster.clients.runtime;
                 if runtime.before(runtime.now() + SECOND, moved).await.is_some() {
                     break;

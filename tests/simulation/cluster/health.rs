@@ -74,7 +74,7 @@ fn when_all_disks_fill_the_leader_stays_and_serves_reads_and_gives_way_to_those_
             cluster.await_isr(&[1]).await;
         }
         clients.runtime.sleep(Duration::from_millis(1200)).await;
-        cluster.await_partition(1, |it| it.leader_id == 1 && it.isr_nodes == [1]).await;
+        cluster.await_partition(1, |it| it.leader_id == 1 && it.isr_nodes[..] == [1]).await;
         assert!(admin::offset(clients, topic, PARTITION, -1).await > 0);
         for broker in [2, 3] {
             cluster.set_room(broker, ROOMY).await;
