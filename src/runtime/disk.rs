@@ -7,7 +7,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::DurableFile;
 
@@ -62,6 +62,12 @@ pub trait Disk: Send + Sync {
     /// Returns once the file system of directory `path` is not frozen. It writes nothing.
     fn wait_until_unfrozen(&self, _path: &Path) {}
 
+    /// Calls `call` with each index below `count`. A real disk uses several threads, since it serves many small
+    /// reads at once in about the time of one.
+    fn overlap(&self, count: usize, call: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(call);
+    }
+
     /// The whole of a small file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let file = self.open(path)?;
@@ -83,6 +89,19 @@ pub trait Disk: Send + Sync {
         self.write(&temporary, bytes)?.sync()?;
         self.rename(&temporary, path)?;
         self.sync_dir(path.parent().unwrap_or(path))
+    }
+}
+
+impl dyn Disk + '_ {
+    /// Maps items that each wait for the disk, by [`Disk::overlap`]. The outputs are in their order.
+    pub fn map_overlapped<T: Sync, U: Send + Sync>(
+        &self,
+        items: &[T],
+        map: impl Fn(&T) -> U + Sync,
+    ) -> Vec<U> {
+        let outputs: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
+        self.overlap(items.len(), &|index| drop(outputs[index].set(map(&items[index]))));
+        outputs.into_iter().filter_map(OnceLock::into_inner).collect()
     }
 }
 

@@ -38,13 +38,13 @@ pub(super) enum RemovalCause<'a> {
 }
 
 pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionName, Option<Uuid>)>> {
-    let mut partitions = Vec::new();
-    for entry in disk.list(path)?.iter().filter(|entry| entry.is_dir) {
-        if let Some(name) = PartitionName::parse(&entry.name).filter(|name| name.topic != METADATA_TOPIC) {
-            partitions.push((name, read_topic_id(disk, &path.join(&entry.name))?));
-        }
-    }
-    Ok(partitions)
+    let directories = disk.list(path)?.into_iter().filter(|entry| entry.is_dir);
+    let named = directories.filter_map(|entry| Some((PartitionName::parse(&entry.name)?, entry.name)));
+    let named: Vec<_> = named.filter(|(name, _)| name.topic != METADATA_TOPIC).collect();
+    let identify = |(name, directory): &(PartitionName, String)| {
+        Ok((name.clone(), read_topic_id(disk, &path.join(directory))?))
+    };
+    disk.map_overlapped(&named, identify).into_iter().collect()
 }
 
 /// Leaves room for a suffix: a topic's name can nearly fill a file name by itself.

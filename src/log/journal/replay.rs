@@ -2,7 +2,6 @@
 //!
 //! The journal is removed only when the segments are durable, so after a crash the replay just runs again.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as MapEntry;
 use std::io::{self, IoSlice};
 use std::path::Path;
@@ -11,16 +10,15 @@ use tracing::{error, info, warn};
 
 use super::format::{Entry, EntryHeader, Head, live_entries};
 use super::{HEAD, HEAD_POSITIONS, JournaledSegment, JournaledSegments};
+use crate::log::LogDir;
 use crate::log::directory::{read_recovery_points, read_topic_id, write_topic_id};
 use crate::log::names::FileKind;
 use crate::log::partition_dir::optional;
-use crate::log::{LogDir, PartitionName};
 
+/// The replay of one partition's entries in one file.
 struct Replay<'a> {
     dir: &'a LogDir,
-    recovery_points: BTreeMap<PartitionName, i64>,
-    /// Whether each partition that has been met is there to be written to.
-    partitions: BTreeMap<PartitionName, bool>,
+    recovery_point: i64,
     segments: JournaledSegments,
     bytes: usize,
 }
@@ -38,30 +36,35 @@ impl LogDir {
             }
             return self.remove_journal();
         };
-        let mut replay = Replay {
-            dir: self,
-            recovery_points: read_recovery_points(disk, self.path())?,
-            partitions: BTreeMap::new(),
-            segments: BTreeMap::new(),
-            bytes: 0,
-        };
+        let recovery_points = read_recovery_points(disk, self.path())?;
+        let mut segments = JournaledSegments::new();
+        let mut bytes = 0;
         for path in files.iter().map(|file| path.join(&file.name)) {
-            let mut is_corrupt = false;
             // The error may pass, so the file's records are not given up.
             let file = disk
                 .read(&path)
                 .map_err(|error| io::Error::new(error.kind(), format!("cannot read {path:?}: {error}")))?;
-            for entry in live_entries(&file, head) {
-                is_corrupt |= entry.follows_invalid_block;
-                replay.write(&entry)?;
-            }
-            if is_corrupt {
+            let mut entries: Vec<_> = live_entries(&file, head).collect();
+            if entries.iter().any(|entry| entry.follows_invalid_block) {
                 report_corruption(&path);
             }
+            entries.sort_by(|a, b| a.header.partition.cmp(&b.header.partition));
+            let by_partition: Vec<_> =
+                entries.chunk_by(|a, b| a.header.partition == b.header.partition).collect();
+            let replay = |entries: &&[Entry<'_>]| {
+                let recovery_point = recovery_points.get(&entries[0].header.partition).copied().unwrap_or(0);
+                Replay { dir: self, recovery_point, segments: JournaledSegments::new(), bytes: 0 }
+                    .run(entries)
+            };
+            for replayed in disk.map_overlapped(&by_partition, replay) {
+                let replayed = replayed?;
+                segments.extend(replayed.segments);
+                bytes += replayed.bytes;
+            }
         }
-        self.sync_segments(&replay.segments, || true)?;
-        if replay.bytes > 0 {
-            info!(directory = ?self.path(), bytes = replay.bytes, segments = replay.segments.len(), "replayed the journal");
+        self.sync_segments(&segments, || true)?;
+        if bytes > 0 {
+            info!(directory = ?self.path(), bytes, segments = segments.len(), "replayed the journal");
         }
         self.remove_journal()
     }
@@ -77,11 +80,16 @@ fn report_corruption(file: &Path) {
 impl Replay<'_> {
     /// What lies below a recovery point was durable. If it has gone even so, that is for recovery to report, and
     /// no part of it is made up here.
-    fn write(&mut self, Entry { header, records, .. }: &Entry<'_>) -> io::Result<()> {
-        let recovery_point = self.recovery_points.get(&header.partition).copied().unwrap_or(0);
-        if header.end <= recovery_point || !self.has_partition(header, recovery_point)? {
-            return Ok(());
+    fn run(mut self, entries: &[Entry<'_>]) -> io::Result<Self> {
+        let recovery_point = self.recovery_point;
+        let mut needed = entries.iter().filter(|entry| entry.header.end > recovery_point).peekable();
+        if needed.peek().map_or(Ok(false), |first| self.has_partition(&first.header))? {
+            needed.try_for_each(|entry| self.write(entry))?;
         }
+        Ok(self)
+    }
+
+    fn write(&mut self, Entry { header, records, .. }: &Entry<'_>) -> io::Result<()> {
         let segment = match self.segments.entry((header.partition.clone(), header.base)) {
             MapEntry::Occupied(known) => known.into_mut(),
             MapEntry::Vacant(vacant) => {
@@ -90,7 +98,7 @@ impl Replay<'_> {
                 let path = partition.join(FileKind::Log.file_name(header.base));
                 let file = match optional(disk.open(&path))? {
                     Some(file) => file,
-                    None if header.base < recovery_point => return Ok(()),
+                    None if header.base < self.recovery_point => return Ok(()),
                     None => disk.create(&path)?,
                 };
                 vacant.insert(JournaledSegment { file, is_new: true })
@@ -101,26 +109,21 @@ impl Replay<'_> {
     }
 
     /// Makes the partition's directory again if the crash came before that was durable.
-    fn has_partition(&mut self, header: &EntryHeader, recovery_point: i64) -> io::Result<bool> {
-        if let Some(&known) = self.partitions.get(&header.partition) {
-            return Ok(known);
-        }
+    fn has_partition(&self, header: &EntryHeader) -> io::Result<bool> {
         let disk = self.dir.disk();
         let path = self.dir.path().join(header.partition.to_string());
-        let is_there = match read_topic_id(disk, &path)? {
+        Ok(match read_topic_id(disk, &path)? {
             Some(topic_id) if topic_id == header.topic_id => true,
             Some(_) => {
                 warn!(directory = ?path, "the journal has records of another topic of this name; dropping them");
                 false
             }
-            None if recovery_point > 0 => optional(disk.list(&path))?.is_some(),
+            None if self.recovery_point > 0 => optional(disk.list(&path))?.is_some(),
             None => {
                 disk.create_dir_all(&path)?;
                 write_topic_id(disk, &path, header.topic_id)?;
                 true
             }
-        };
-        self.partitions.insert(header.partition.clone(), is_there);
-        Ok(is_there)
+        })
     }
 }

@@ -13,6 +13,8 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 use descriptors::DescriptorCache;
 use durable::OsDurableFile;
@@ -20,6 +22,10 @@ use file::OsFile;
 
 use super::disk::small_file_len;
 use super::{DirEntry, Disk, DurableFile, File, FileLock, Space};
+
+const MAX_OVERLAP: usize = 16;
+/// Fewer calls than this are not worth a thread.
+const CALLS_PER_THREAD: usize = 32;
 
 /// Real files, of which any number can be held with a bounded number of descriptors.
 ///
@@ -159,6 +165,19 @@ impl Disk for OsDisk {
     /// Removing a file that does not exist changes nothing, but Linux first waits for the file system to be writable.
     fn wait_until_unfrozen(&self, path: &Path) {
         let _ = fs::remove_file(path.join("millrace.absent"));
+    }
+
+    fn overlap(&self, count: usize, call: &(dyn Fn(usize) + Sync)) {
+        let next = AtomicUsize::new(0);
+        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
+        let work = || std::iter::from_fn(take).for_each(call);
+        thread::scope(|threads| {
+            for _ in 1..(count / CALLS_PER_THREAD).min(MAX_OVERLAP) {
+                // The others do the share of a thread that cannot be started.
+                let _ = thread::Builder::new().spawn_scoped(threads, work);
+            }
+            work();
+        });
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {

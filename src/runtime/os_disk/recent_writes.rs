@@ -17,7 +17,7 @@ const RING_BYTES: usize = 256 << 10;
 const SLOTS: usize = 2048;
 
 thread_local! {
-    static RING: RefCell<Option<Ring>> = const { RefCell::new(None) };
+    static RING: RefCell<Option<WriteRing>> = const { RefCell::new(None) };
 }
 
 /// One file's entry to every thread's ring.
@@ -28,7 +28,7 @@ pub struct RecentWrites {
     end: AtomicU64,
 }
 
-struct Ring {
+struct WriteRing {
     bytes: Box<[u8]>,
     slots: Box<[Slot]>,
     /// How many bytes have passed through.
@@ -77,7 +77,7 @@ impl RecentWrites {
             return write(parts);
         }
         RING.with_borrow_mut(|ring| {
-            let ring = ring.get_or_insert_with(Ring::new);
+            let ring = ring.get_or_insert_with(WriteRing::new);
             let start = ring.push(parts, len);
             write(&[IoSlice::new(&ring.bytes[start % RING_BYTES..][..len])])?;
             let key = (self.version.load(Ordering::Relaxed), position);
@@ -106,7 +106,7 @@ impl RecentWrites {
     }
 }
 
-impl Ring {
+impl WriteRing {
     fn new() -> Self {
         Self { bytes: vec![0; RING_BYTES].into(), slots: vec![Slot::default(); SLOTS].into(), head: 0 }
     }

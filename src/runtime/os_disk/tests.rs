@@ -144,3 +144,17 @@ fn a_large_file_is_written_and_read_in_pieces_and_outlives_its_removal() {
     assert!(contents(&file) == text);
     assert_eq!(descriptors_under(root.path()), 1);
 }
+
+#[test]
+fn overlapped_calls_each_run_once_and_keep_their_places() {
+    let disk: &dyn Disk = &OsDisk::with_descriptors(4);
+    for count in [0, 1, 5000] {
+        let calls = AtomicUsize::new(0);
+        let items = Vec::from_iter(0..count);
+        let outputs = disk.map_overlapped(&items, |&item| {
+            calls.fetch_add(1, Ordering::Relaxed);
+            item
+        });
+        assert_eq!((outputs, calls.into_inner()), (items, count));
+    }
+}
