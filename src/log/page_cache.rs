@@ -5,12 +5,22 @@
 
 use std::cell::Cell;
 
+use crate::runtime::{File, offer_cpu};
+
 /// Pages are given up in multiples of this, which is also the least that is kept.
 pub(super) const STEP: u64 = 2 << 20;
 /// A log that takes longer than this to grow by a step is left to the kernel.
 const SLOWEST_STEP_MS: u64 = 2000;
 /// A reader's lag is remembered for between one and two of these.
 const LAG_PERIOD_MS: u64 = 12 * 3_600_000;
+
+/// Gives up a file's pages in short steps. Blocks.
+pub(super) fn evict_whole(file: &dyn File, size: u64) {
+    for start in (0..size).step_by(STEP as usize) {
+        file.evict(start..start + STEP);
+        offer_cpu();
+    }
+}
 
 /// Positions are in the active segment.
 #[derive(Debug, Default)]

@@ -60,7 +60,7 @@ pub struct CleanedSegment {
 pub struct Swapped {
     partition_dir: Arc<PartitionDir>,
     sources: Vec<i64>,
-    output: Segment,
+    pub(super) output: Segment,
     /// The aborted transactions whose markers lie beyond the cleaned range. The next flush writes their
     /// index.
     pub(super) aborts: Vec<AbortedTxn>,

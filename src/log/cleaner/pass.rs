@@ -5,12 +5,15 @@
 //!
 //! Kafka's counterpart is `Cleaner`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::checkpoint::CleanerCheckpoint;
 use super::filter::{FilterResult, RecordFilter};
 use super::transactions::CleanedTransactions;
+use crate::log::names::FileKind;
+use crate::log::page_cache;
 use crate::log::scan::{ReadMode, ScanError, Scanner};
 use crate::log::segment::{MAX_RELATIVE, Segment};
 use crate::log::swap::{CleanableSegments, CleanedSegment, Swapped};
@@ -47,6 +50,8 @@ pub struct CleanerPass {
     aborts: AbortedTxnSearch,
     phase: PassPhase,
     cursor: BatchCursor,
+    /// The bases of the segments that were not in the page cache when the pass began.
+    cold: BTreeSet<i64>,
     /// The bytes read and written in the current step.
     bytes_moved: u64,
     report: CleanerStats,
@@ -116,6 +121,7 @@ impl CleanerPass {
             aborts,
             phase: PassPhase::Mapping,
             cursor,
+            cold: BTreeSet::new(),
             bytes_moved: 0,
             report: CleanerStats::default(),
         }
@@ -164,6 +170,8 @@ impl CleanerPass {
         filter.dirty.end = overlap.end;
         filter.transactions = CleanedTransactions::new(overlap.aborts, marker_only);
         filter.retained_batches.extend(last_offsets);
+        let cold = self.cleaning.segments.iter().filter(|segment| !segment.file.is_resident(0, 1));
+        self.cold = cold.map(|segment| segment.base).collect();
         Ok(())
     }
 
@@ -208,7 +216,11 @@ impl CleanerPass {
         match walked {
             ScanOutcome::BudgetSpent => {}
             ScanOutcome::Interrupted => self.begin_rewrite(1)?,
-            ScanOutcome::End => self.finish_group(1, self.cleaning.segments[0].size),
+            ScanOutcome::End => {
+                let Segment { base, size, .. } = self.cleaning.segments[0];
+                self.finish_group(1, size);
+                self.evict_if_cold(base, size);
+            }
         }
         Ok(())
     }
@@ -256,6 +268,7 @@ impl CleanerPass {
         self.finish_group(sources, 0);
         let mut swapped = Box::new(output.commit()?);
         swapped.aborts = aborts;
+        self.evict_if_cold(swapped.output.base, swapped.output.size);
         Ok(CleanerStep::Swapped(swapped))
     }
 
@@ -275,6 +288,14 @@ impl CleanerPass {
             self.cleaning.segments.drain(..sources).map(|source| source.size).sum::<u64>();
         self.report.bytes_after += untouched_bytes;
         self.phase = PassPhase::Choosing;
+    }
+
+    /// Nobody was reading those records, so they should not push others out of the page cache now.
+    fn evict_if_cold(&self, base: i64, size: u64) {
+        if self.cold.contains(&base) {
+            // The log's own handle gives up each range only once.
+            page_cache::evict_whole(&*self.cleaning.partition_dir.open_lazily(FileKind::Log, base), size);
+        }
     }
 
     fn finish(&self) -> io::Result<CleanerStats> {

@@ -472,3 +472,17 @@ fn a_tombstone_outlasts_its_retention_until_every_replica_has_passed_it() {
     rig.clean(1 << 20).unwrap();
     assert!(!has_tombstone(&rig));
 }
+
+#[test]
+fn a_pass_leaves_in_the_page_cache_only_what_it_found_there() {
+    for was_cached in [true, false] {
+        let mut rig = Rig::new(1);
+        rig.segment_of(&[1, 2, 3]);
+        rig.segment_of(&[1, 2]);
+        if !was_cached {
+            rig.disk.evict_all();
+        }
+        assert_eq!(rig.clean(ROOMY).unwrap(), 1);
+        assert_eq!(rig.log.sealed[0].file.is_resident(0, 1), was_cached);
+    }
+}
