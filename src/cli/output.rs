@@ -90,8 +90,13 @@ impl Output {
 
 /// JSON on one line. It also escapes the characters that JSON allows and a terminal would act on.
 pub fn to_json(value: &Value) -> String {
+    let text = serde_json::to_string(value).unwrap_or_default();
+    // JSON has escaped those below a space.
+    if text.is_ascii() && !text.contains('\x7f') {
+        return text;
+    }
     let mut safe = String::new();
-    for character in value.to_string().chars() {
+    for character in text.chars() {
         if is_terminal_control(character) {
             safe += &format!("\\u{:04x}", character as u32)
         } else {

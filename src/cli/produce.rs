@@ -9,13 +9,15 @@ use serde_json::json;
 use super::connect::{Connect, boolean, pair};
 use super::output::{to_json, unless_closed};
 use super::{Failure, Outcome};
-use crate::client::{BatchWriter, partition_of};
+use crate::client::{BatchWriter, KeyAndValue, partition_of};
 use crate::config::quote;
 use crate::wire::Str;
 use crate::wire::batch::Compression;
 
 /// The most input in one batch, with each record's overhead. Brokers accept ten times as much by default.
 const BATCH_BYTES: usize = 100 << 10;
+/// The most input that is read at once, and so in one request.
+const READ_BYTES: usize = 1 << 20;
 const RECORD_OVERHEAD: usize = 12;
 const MAX_LINE: u64 = 64 << 20;
 
@@ -59,15 +61,21 @@ pub fn run(arguments: Arguments) -> Outcome {
         if let Some(partition) = arguments.partition.filter(|&index| index as usize >= writer.partitions()) {
             return Err(format!("{} has no partition {partition}", arguments.topic).into());
         }
-        let mut input = io::BufReader::with_capacity(BATCH_BYTES, io::stdin());
+        let mut input = io::BufReader::with_capacity(READ_BYTES, io::stdin());
+        let mut text = Vec::new();
         let mut written = 0;
-        for turn in cluster.runtime.random() as u32 as usize.. {
-            let lines = read_lines(&mut input)?;
+        let mut turn = cluster.runtime.random() as u32 as usize;
+        loop {
+            let lines = read_lines(&mut input, &mut text)?;
             if lines.is_empty() {
                 break;
             }
             let records: Vec<_> = lines.iter().map_while(|line| split(line, separator.as_deref())).collect();
-            arguments.write(&mut writer, &records, turn).await?;
+            let mut unwritten = &records[..];
+            while !unwritten.is_empty() {
+                unwritten = &unwritten[arguments.write(&mut writer, unwritten, turn).await?..];
+                turn += 1;
+            }
             written += records.len();
             if records.len() < lines.len() {
                 let line = written + 1;
@@ -81,8 +89,6 @@ pub fn run(arguments: Arguments) -> Outcome {
         Ok(ExitCode::SUCCESS)
     })
 }
-
-type KeyAndValue<'a> = (Option<&'a [u8]>, &'a [u8]);
 
 impl Arguments {
     /// `None` if lines have no keys.
@@ -104,54 +110,57 @@ impl Arguments {
         Ok(has_keys.then(|| separator.into()))
     }
 
+    /// Writes the first of `records`, until one partition's batch is full. Returns how many that is.
     async fn write(
         &self,
         writer: &mut BatchWriter,
         records: &[KeyAndValue<'_>],
         turn: usize,
-    ) -> Result<(), Failure> {
-        let mut batches = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    ) -> Result<usize, Failure> {
+        let mut batches = BTreeMap::<i32, (usize, Vec<_>)>::new();
+        // Each record's partition, and its place in that partition's batch.
+        let mut places = Vec::new();
         let count = writer.partitions().max(1);
-        for (line, record) in records.iter().enumerate() {
-            let by_key = || record.0.map_or((turn % count) as i32, |key| partition_of(key, count));
-            let (lines, records) =
-                batches.entry(self.partition.map_or_else(by_key, |index| index as i32)).or_default();
-            lines.push(line);
-            records.push(*record);
+        for &(key, value) in records {
+            let by_key = || key.map_or((turn % count) as i32, |key| partition_of(key, count));
+            let partition = self.partition.map_or_else(by_key, |index| index as i32);
+            let (bytes, batch) = batches.entry(partition).or_default();
+            places.push((partition, batch.len() as i64));
+            batch.push((key, value));
+            *bytes += key.map_or(0, <[u8]>::len) + value.len() + RECORD_OVERHEAD;
+            if *bytes >= BATCH_BYTES {
+                break;
+            }
         }
-        let mut topic_partitions = Vec::new();
-        for (partition, (lines, records)) in batches {
-            let first = writer.write(partition, &records).await?;
-            topic_partitions
-                .extend(lines.into_iter().zip(first..).map(|(line, offset)| (line, partition, offset)));
-        }
-        topic_partitions.sort_unstable();
-        let lines = topic_partitions.iter().filter(|_| self.json).map(|(_, partition, offset)| {
+        let base_offsets =
+            writer.write_all(batches.iter().map(|(&index, (_, batch))| (index, &batch[..]))).await?;
+        let lines = places.iter().filter(|_| self.json).map(|(partition, place)| {
+            let offset = base_offsets[partition].saturating_add(*place);
             to_json(&json!({ "topic": *self.topic, "partition": partition, "offset": offset })) + "\n"
         });
-        Ok(unless_closed(io::stdout().write_all(lines.collect::<String>().as_bytes()))?)
+        unless_closed(io::stdout().write_all(lines.collect::<String>().as_bytes()))?;
+        Ok(places.len())
     }
 }
 
 /// Waits for one line, and takes those that have come with it. Nothing else runs meanwhile, so it may block.
-fn read_lines(input: &mut io::BufReader<io::Stdin>) -> io::Result<Vec<Vec<u8>>> {
+fn read_lines<'a>(input: &mut io::BufReader<io::Stdin>, text: &'a mut Vec<u8>) -> io::Result<Vec<&'a [u8]>> {
+    text.clear();
     let mut lines = Vec::new();
-    let mut bytes = 0;
-    loop {
-        let mut line = Vec::new();
-        match input.take(MAX_LINE).read_until(b'\n', &mut line)? as u64 {
-            0 => return Ok(lines),
+    while lines.is_empty()
+        || (text.len() + lines.len() * RECORD_OVERHEAD < READ_BYTES && input.buffer().contains(&b'\n'))
+    {
+        let start = text.len();
+        match input.take(MAX_LINE).read_until(b'\n', text)? as u64 {
+            0 => break,
             MAX_LINE => return Err(io::Error::other("a line is over 64 MiB")),
-            _ => bytes += line.len() + RECORD_OVERHEAD,
-        }
-        if line.pop_if(|last| *last == b'\n').is_some() {
-            line.pop_if(|last| *last == b'\r');
-        }
-        lines.push(line);
-        if bytes >= BATCH_BYTES || !input.buffer().contains(&b'\n') {
-            return Ok(lines);
+            _ => lines.push(start..text.len()),
         }
     }
+    let without_end =
+        |line: &'a [u8]| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    let text = &*text;
+    Ok(lines.into_iter().map(|line| without_end(&text[line])).collect())
 }
 
 fn split<'a>(line: &'a [u8], separator: Option<&str>) -> Option<KeyAndValue<'a>> {

@@ -32,7 +32,9 @@ pub use self::fetch::{CompletedFetch, FetchOptions, IsolationLevel};
 pub use self::groups::{CommittedOffsets, CoordinatorType, OffsetAndMetadata};
 pub use self::metadata::{ClusterMetadata, TopicMetadata, TopicPartition, by_topic};
 pub use self::peer::ExpectedPeer;
-pub use self::produce::{BatchWriter, ProducerIdAndEpoch, check_produce, partition_of, produce_request};
+pub use self::produce::{
+    BatchWriter, KeyAndValue, ProducerIdAndEpoch, check_produce, partition_of, produce_request,
+};
 pub use self::scrape::{MetricSample, scrape};
 pub use self::timeouts::Timeouts;
 

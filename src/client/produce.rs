@@ -1,4 +1,4 @@
-//! Produce requests, and a simple producer with one batch in flight.
+//! Produce requests, and a simple producer with one request in flight to each leader.
 
 use std::collections::BTreeMap;
 use std::slice;
@@ -6,11 +6,11 @@ use std::slice;
 use bytes::Bytes;
 
 use super::timeouts::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, ClusterMetadata, TopicMetadata, TopicPartition};
+use super::{Cluster, ClusterError, ClusterMetadata, TopicMetadata, TopicPartition, join_all};
 use crate::wire::batch::{BatchBuilder, Compression};
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{
-    PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
+    PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
 };
 use crate::wire::{ErrorCode, Str};
 
@@ -44,20 +44,28 @@ pub fn produce_request(
     }
 }
 
-/// Fails unless the response acknowledges every batch in it. Returns the base offset of the last.
-pub fn check_produce(topic: &Str, response: ProduceResponse) -> Result<i64, ClusterError> {
-    let mut base_offset = None;
-    for partition in response.responses.into_iter().flat_map(|topic| topic.partition_responses) {
-        ClusterError::check(partition.error_code, partition.error_message, || {
-            format!("write to {}", TopicPartition::new(topic, partition.index))
-        })?;
-        base_offset = Some(partition.base_offset);
-    }
-    base_offset.ok_or_else(|| ClusterError::Refused {
+/// A record's key and value.
+pub type KeyAndValue<'a> = (Option<&'a [u8]>, &'a [u8]);
+
+/// Fails unless the response acknowledges something, and every batch in it.
+pub fn check_produce(topic: &Str, response: ProduceResponse) -> Result<(), ClusterError> {
+    let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses).peekable();
+    partitions.peek().ok_or_else(|| unanswered(topic))?;
+    partitions.try_for_each(|partition| check_partition(topic, partition))
+}
+
+fn check_partition(topic: &Str, partition: &PartitionProduceResponse) -> Result<(), ClusterError> {
+    ClusterError::check(partition.error_code, partition.error_message.clone(), || {
+        format!("write to {}", TopicPartition::new(topic, partition.index))
+    })
+}
+
+fn unanswered(topic: &Str) -> ClusterError {
+    ClusterError::Refused {
         action: format!("write to {topic}"),
         code: ErrorCode::UnknownServerError,
         message: None,
-    })
+    }
 }
 
 impl Cluster {
@@ -87,7 +95,7 @@ impl Cluster {
     }
 }
 
-/// Writes to one topic, a batch at a time, and follows its leaders as they change.
+/// Writes to one topic, a batch for each partition at a time, and follows its leaders as they change.
 pub struct BatchWriter {
     /// 1, or -1 for all, which is the default.
     pub acks: i16,
@@ -131,28 +139,51 @@ impl BatchWriter {
     }
 
     /// Writes keys and values as one batch, and returns its first offset once that is acknowledged.
-    pub async fn write(
+    pub async fn write(&mut self, index: i32, records: &[KeyAndValue<'_>]) -> Result<i64, ClusterError> {
+        Ok(self.write_all([(index, records)]).await?[&index])
+    }
+
+    /// Like [`Self::write`], for a batch to each of several partitions. Only the batches that fail are sent again.
+    pub async fn write_all<'a>(
         &mut self,
-        index: i32,
-        records: &[(Option<&[u8]>, &[u8])],
-    ) -> Result<i64, ClusterError> {
-        let batch = self.encode(index, records);
-        let topic_partition = TopicPartition::new(&self.topic, index);
+        batches: impl IntoIterator<Item = (i32, &'a [KeyAndValue<'a>])>,
+    ) -> Result<BTreeMap<i32, i64>, ClusterError> {
+        let encode =
+            |(index, records)| (TopicPartition::new(&self.topic, index), self.encode(index, records));
+        let batches: Vec<_> = batches.into_iter().map(encode).collect();
+        let mut base_offsets = BTreeMap::new();
         let mut is_retry = false;
         let attempt = async || {
             if std::mem::replace(&mut is_retry, true) {
                 self.metadata = self.cluster.metadata(slice::from_ref(&self.topic)).await?;
             }
-            let batches = [(index, batch.clone())];
-            let request =
-                ProduceRequest { acks: self.acks, ..produce_request(&self.metadata.topics[0], batches) };
-            let response = self.cluster.ask(self.metadata.leader(&topic_partition)?, &request).await?;
-            check_produce(&self.topic, response)
+            let unwritten =
+                batches.iter().filter(|(partition, _)| !base_offsets.contains_key(&partition.index));
+            let led = self.metadata.by_leader(unwritten.map(|(partition, batch)| (partition, batch)))?;
+            let responses = join_all(led.into_iter().map(async |(leader, batches)| {
+                let batches = batches.into_iter().map(|(partition, batch)| (partition.index, batch.clone()));
+                let request =
+                    ProduceRequest { acks: self.acks, ..produce_request(&self.metadata.topics[0], batches) };
+                self.cluster.ask(leader, &request).await
+            }));
+            let mut outcome = Ok(());
+            for response in responses.await {
+                let topics = response.iter().flat_map(|response| &response.responses);
+                for partition in topics.flat_map(|topic| &topic.partition_responses) {
+                    let checked = check_partition(&self.topic, partition);
+                    base_offsets.extend(checked.is_ok().then_some((partition.index, partition.base_offset)));
+                    outcome = outcome.and(checked);
+                }
+                outcome = outcome.and(response.map(drop));
+            }
+            outcome
         };
-        self.cluster.retrying(attempt).await
+        self.cluster.retrying(attempt).await?;
+        let is_complete = batches.iter().all(|(partition, _)| base_offsets.contains_key(&partition.index));
+        is_complete.then_some(base_offsets).ok_or_else(|| unanswered(&self.topic))
     }
 
-    fn encode(&mut self, index: i32, records: &[(Option<&[u8]>, &[u8])]) -> Bytes {
+    fn encode(&mut self, index: i32, records: &[KeyAndValue<'_>]) -> Bytes {
         let mut builder = BatchBuilder::new(self.compression);
         if let Some(ProducerIdAndEpoch { id, epoch }) = self.producer {
             let sequence = self.sequences.entry(index).or_default();

@@ -80,6 +80,18 @@ def test_keys_go_where_other_clients_put_them(broker, topic):
     assert [stored[it["partition"], it["offset"]] for it in places] == lines
 
 
+def test_megabytes_of_keyed_lines_arrive_once_and_in_order(broker, topic):
+    lines = [f"{n % 50}\t{n:0200}" for n in range(15_000)]
+    places = json_lines(
+        f"produce --topic {topic.name} --reader-property parse.key=true", broker, text="\n".join(lines)
+    )
+    records = json_lines(f"consume --topic {topic.name} --from-beginning -e", broker)
+    stored = {(it["partition"], it["offset"]): f"{it['key']}\t{it['value']}" for it in records}
+    assert [stored.pop((it["partition"], it["offset"])) for it in places] == lines
+    assert not stored
+    assert all(early["offset"] < late["offset"] for early, late in zip(places, places[50:], strict=False))
+
+
 def test_a_line_without_its_key_is_named_and_those_before_it_are_kept(broker, name):
     done = command(
         f"produce --topic {name} --reader-property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1

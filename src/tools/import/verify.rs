@@ -1,14 +1,15 @@
-//! Reads both clusters as a consumer would, and compares them record by record.
+//! Reads both clusters as a consumer would, and compares them: batch by batch, or else record by record.
 
 use std::collections::BTreeMap;
 use std::hash::Hasher;
+use std::ops::Range;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::ImportError::{Refused, Source, Target};
 use super::{ImportError, Importer};
 use crate::client::{ClusterError, CompletedFetch, FetchOptions, IsolationLevel};
-use crate::wire::batch::{Piece, RecordField};
+use crate::wire::batch::{Batch, Piece, RecordField};
 
 /// What is compared of a record. They sort by offset.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,21 +50,26 @@ impl Importer {
             let topic_partition = &ours.topic_partition;
             let theirs = theirs[&ours.topic_partition];
             let until = ours.next.min(theirs.next);
-            let expected = digests(theirs, until).map_err(Source)?;
-            let found = digests(&ours, until).map_err(Target)?;
-            if let Some(offset) =
-                first_difference(&expected, &found, self.compacted.contains(&topic_partition.topic))
-            {
-                return Err(Refused(format!(
-                    "{topic_partition} differs from the source at offset {offset}; delete the copy, and import it again"
-                )));
-            }
-            self.progress.entry(topic_partition.clone()).and_modify(|progress| {
-                progress.dropped.note(&expected, &found, theirs.end);
-                self.summary.records_verified +=
-                    expected.iter().filter(|record| record.offset >= progress.counted).count() as u64;
-                (progress.verified, progress.counted) = (until, until.max(progress.counted));
-            });
+            let Some(progress) = self.progress.get_mut(topic_partition) else { continue };
+            // While a dropped record waits for its replacement, every key has to be seen.
+            let needs_keys = progress.dropped.horizon().is_some();
+            let offsets = ours.from.max(progress.counted)..until;
+            self.summary.records_verified += match count_identical(theirs, &ours, offsets) {
+                Some(records) if !needs_keys => records,
+                _ => {
+                    let expected = digests(theirs, until).map_err(Source)?;
+                    let found = digests(&ours, until).map_err(Target)?;
+                    let is_compacted = self.compacted.contains(&topic_partition.topic);
+                    if let Some(offset) = first_difference(&expected, &found, is_compacted) {
+                        return Err(Refused(format!(
+                            "{topic_partition} differs from the source at offset {offset}; delete the copy, and import it again"
+                        )));
+                    }
+                    progress.dropped.note(&expected, &found, theirs.end);
+                    expected.iter().filter(|record| record.offset >= progress.counted).count() as u64
+                }
+            };
+            (progress.verified, progress.counted) = (until, until.max(progress.counted));
             has_advanced |= until > ours.from;
         }
         Ok(has_advanced)
@@ -81,6 +87,22 @@ impl Importer {
             )))
         })
     }
+}
+
+/// The number of records, if both have the same batches before the end of `offsets`, and all lie within it. That is
+/// the usual case, and needs no record to be decoded.
+fn count_identical(source: &CompletedFetch, copy: &CompletedFetch, offsets: Range<i64>) -> Option<u64> {
+    let [theirs, ours] = [source, copy].map(|CompletedFetch { batches, .. }| {
+        &batches[..batches.partition_point(|batch| batch.header.base_offset < offsets.end)]
+    });
+    let is_identical = |(theirs, ours): (&Batch, &Batch)| {
+        offsets.start <= theirs.header.base_offset
+            && theirs.header.next_offset() <= offsets.end
+            && theirs.body == ours.body
+            && theirs.view().header_without_producer() == ours.view().header_without_producer()
+    };
+    (theirs.len() == ours.len() && theirs.iter().zip(ours).all(is_identical))
+        .then(|| theirs.iter().map(|batch| u64::from(batch.header.record_count.unsigned_abs())).sum())
 }
 
 fn digests(fetched: &CompletedFetch, until: i64) -> Result<Vec<RecordDigest>, ClusterError> {
@@ -116,7 +138,34 @@ fn first_difference(source: &[RecordDigest], copy: &[RecordDigest], is_compacted
 
 #[cfg(test)]
 mod tests {
-    use super::{RecordDigest, first_difference};
+    use super::*;
+    use crate::client::TopicPartition;
+    use crate::wire::batch::{BatchBuilder, Compression};
+
+    /// Batches of two records, each given as its first offset, its time and its records' value.
+    fn fetched(leader_epoch: i32, batches: &[(i64, i64, u8)]) -> CompletedFetch {
+        let batch = |&(offset, timestamp, value): &(i64, i64, u8)| {
+            let mut builder = BatchBuilder::new(Compression::None).producer(leader_epoch.into(), 0, 0);
+            (0..2).for_each(|_| builder.push(timestamp, None, Some(&[value])));
+            let mut batch = builder.finish();
+            batch.stamp(offset, leader_epoch);
+            batch
+        };
+        let topic_partition = TopicPartition::new(&"t".into(), 0);
+        let batches = batches.iter().map(batch).collect();
+        CompletedFetch { topic_partition, from: 0, next: 9, end: 9, batches, has_gaps: false }
+    }
+
+    #[test]
+    fn batches_are_identical_if_only_their_producers_and_epochs_differ() {
+        let source = fetched(1, &[(0, 5, 0), (2, 5, 0), (6, 5, 0)]);
+        let count = |copy: &[_], offsets| count_identical(&source, &fetched(2, copy), offsets);
+        assert_eq!(count(&[(0, 5, 0), (2, 5, 0)], 0..6), Some(4));
+        for other in [(2, 5, 1), (2, 6, 0), (3, 5, 0), (6, 5, 0)] {
+            assert_eq!(count(&[(0, 5, 0), other], 0..6), None, "{other:?}");
+        }
+        assert_eq!([1..6, 0..3].map(|offsets| count(&[(0, 5, 0), (2, 5, 0)], offsets)), [None, None]);
+    }
 
     #[test]
     fn only_a_compacted_topics_copy_may_have_more_and_none_may_have_less_or_other() {
