@@ -29,21 +29,22 @@ impl Cluster {
     }
 
     /// Returns the id and epoch for the next transaction, as version 2 of the protocol (KIP-890) gives them.
-    pub async fn commit_transaction(
+    pub async fn end_transaction(
         &self,
         coordinator: &Endpoint,
         transactional_id: &Str,
         producer: ProducerIdAndEpoch,
+        committed: bool,
     ) -> Result<ProducerIdAndEpoch, ClusterError> {
         let request = EndTxnRequest {
             transactional_id: transactional_id.clone(),
             producer_id: producer.id,
             producer_epoch: producer.epoch,
-            committed: true,
+            committed,
         };
         let response = self.ask(coordinator, &request).await?;
         ClusterError::check(response.error_code, None, || {
-            format!("commit the transaction of {transactional_id:?}")
+            format!("end the transaction of {transactional_id:?}")
         })?;
         Ok(ProducerIdAndEpoch { id: response.producer_id, epoch: response.producer_epoch })
     }

@@ -93,15 +93,15 @@ def test_members_settle_on_even_shares(broker, name):
     assert [len(member["assignment"]) for member in members] == [2] * 4
 
 
-def test_every_transaction_is_committed_also_by_producers_that_start_again(broker, name):
+def test_transactions_end_as_asked_also_for_producers_that_start_again(broker, name):
     load = created(broker, name, 3)
-    for _ in range(2):
-        load.run("transact --producers=4 --rounds=5")
-    every_record = {"records": 2 * 4 * 5 * 3}
+    load.run("transact --producers=4 --rounds=5 --abort-every=2")
+    load.run("transact --producers=4 --rounds=5")
+    committed = {"records": 4 * (3 + 5) * 3}
     broker.wait_until(
-        lambda: load.result("drain --isolation-level=read_committed") == every_record, "the last markers"
+        lambda: load.result("drain --isolation-level=read_committed") == committed, "the last markers"
     )
-    assert load.result("await") == {"end_offsets": 2 * every_record["records"]}
+    assert load.result("await") == {"end_offsets": 2 * 4 * (5 + 5) * 3}
 
 
 def test_granted_acls_keep_the_topics_open_to_their_principal(millrace, tmp_path):

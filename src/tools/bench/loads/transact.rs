@@ -1,8 +1,9 @@
 //! Producers that commit one small transaction after another.
 //!
 //! They use version 2 of the transaction protocol (KIP-890): a produce adds its partition to the transaction, and
-//! each commit bumps the epoch, so every batch starts at sequence 0.
+//! each end bumps the epoch, so every batch starts at sequence 0.
 
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::{LOAD_TIMEOUT, encode_batch, random_value, run_clients};
@@ -20,6 +21,9 @@ pub struct TransactLoad {
     /// Transactions for each producer
     #[arg(long, value_name = "N")]
     rounds: u32,
+    /// Aborts every Nth of them
+    #[arg(long, value_name = "N")]
+    abort_every: Option<NonZeroU32>,
 }
 
 impl TransactLoad {
@@ -44,7 +48,7 @@ impl TransactLoad {
         };
         let (coordinator, mut producer) = client.retrying(init).await?;
         let value = random_value(VALUE_SIZE);
-        for _ in 0..self.rounds {
+        for round in 1..=self.rounds {
             let builder = BatchBuilder::new(Compression::None).transactional(producer.id, producer.epoch);
             let batch = encode_batch(builder, client.runtime.unix_ms(), [0], &value);
             for topic in &metadata.topics {
@@ -53,7 +57,8 @@ impl TransactLoad {
                     .retrying(async || client.produce_to_each(&metadata, topic, &batch, Some(&id)).await)
                     .await?;
             }
-            producer = client.commit_transaction(&coordinator, &id, producer).await?;
+            let commits = self.abort_every.is_none_or(|every| round % every != 0);
+            producer = client.end_transaction(&coordinator, &id, producer, commits).await?;
         }
         Ok(())
     }
