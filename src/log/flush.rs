@@ -10,7 +10,7 @@ use super::names::{self, FileKind};
 use super::partition_dir::PartitionDir;
 use super::segment::IndexWrites;
 use super::snapshots::{self, SnapshotDecision, StateSnapshot};
-use super::sync::LogEnd;
+use super::sync::TailPosition;
 use super::txn_index::TxnIndexWrite;
 use super::{Log, LogDir, StartOffset, epochs, is_out_of_space, page_cache};
 use crate::runtime::File;
@@ -65,7 +65,7 @@ pub struct Flush {
     partition_dir: Arc<PartitionDir>,
     points: CheckpointOffsets,
     active: i64,
-    end: LogEnd,
+    end: TailPosition,
     is_new: bool,
     indexes: Vec<IndexWrites>,
     aborts: Vec<TxnIndexWrite>,
@@ -341,7 +341,7 @@ impl Log {
             partition_dir: self.partition_dir.clone(),
             points: CheckpointOffsets { recovery: self.active.end, start: self.start.0 },
             active: self.active.base,
-            end: LogEnd::of(&self.active),
+            end: TailPosition::of(&self.active),
             is_new: self.durable_name.is_none(),
             indexes,
             aborts: self.txn_indexes.unsynced_writes(),

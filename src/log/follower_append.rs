@@ -141,7 +141,7 @@ impl Log {
         written: io::Result<()>,
         now_ms: i64,
     ) -> io::Result<()> {
-        written.inspect_err(|_| self.has_partial_write = true)?;
+        written.inspect_err(|_| self.append_failed())?;
         // This broker may have led in an epoch later than these batches', and written nothing in it.
         self.epochs.truncate_from_end(self.active.end);
         for header in copied.headers() {

@@ -286,7 +286,7 @@ impl Log {
     }
 
     /// Stamps `batch` with the next offset and `leader_epoch`. The caller writes it to [`Log::tail`] and
-    /// passes the outcome to [`Log::appended_as_leader`], and must neither append nor roll in between.
+    /// calls [`Log::appended_as_leader`] or [`Log::append_failed`], and must neither append nor roll in between.
     pub fn prepare_as_leader(
         &self,
         batch: &mut Batch,
@@ -329,20 +329,18 @@ impl Log {
         LogTail { file: self.active.file.clone(), position: self.active.size }
     }
 
-    /// Takes the outcome of writing a batch that [`Log::prepare_as_leader`] stamped.
-    pub fn appended_as_leader(
-        &mut self,
-        header: &BatchHeader,
-        written: io::Result<()>,
-        now_ms: i64,
-    ) -> io::Result<()> {
-        written.inspect_err(|_| self.has_partial_write = true)?;
+    /// For a batch that [`Log::prepare_as_leader`] stamped, once it has been written.
+    pub fn appended_as_leader(&mut self, header: &BatchHeader, now_ms: i64) {
         debug_assert_eq!(
             header.base_offset, self.active.end,
             "the log has moved since the batch was stamped"
         );
         self.push(header, now_ms);
-        Ok(())
+    }
+
+    /// For a write to the tail that has failed.
+    pub fn append_failed(&mut self) {
+        self.has_partial_write = true;
     }
 
     /// Accounts for a batch that has been written to the tail.
@@ -363,7 +361,9 @@ impl Log {
     #[cfg(any(test, fuzzing))]
     pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
         self.prepare_as_leader(batch, leader_epoch, now_ms)?;
-        Ok(self.appended_as_leader(&batch.header, self.tail().write([&*batch]), now_ms)?)
+        self.tail().write([&*batch]).inspect_err(|_| self.append_failed())?;
+        self.appended_as_leader(&batch.header, now_ms);
+        Ok(())
     }
 
     /// Checks the order of the log's offsets. It holds after any recovery, whatever was on the disk.

@@ -70,9 +70,8 @@ impl ColdRead {
     pub fn header_check_len(&self) -> Option<usize> {
         let (segment, ReadParams { offset, bound, max_bytes, header_check, .. }) =
             (&self.segment, self.wanted);
-        let share =
-            (bound.min(segment.end) - offset.max(segment.base)) as f64 / (segment.end - segment.base) as f64;
-        let guess = max_bytes.min((segment.size as f64 * share) as usize);
+        let ahead = estimate_position(segment, bound).saturating_sub(estimate_position(segment, offset));
+        let guess = max_bytes.min(ahead as usize);
         (header_check == HeaderCheck::Offsets)
             .then(|| self.found.as_ref().map_or(guess, |slice| slice.region.len))
     }
@@ -131,7 +130,8 @@ impl Log {
             recent.map_or_else(|| wanted.locate(segment, offset, ReadMode::Cached), Ok)
         });
         let position = slice.as_ref().ok().and_then(Option::as_ref).map(|slice| slice.region.position);
-        self.readers.note_lag(self.bytes_after(segment, position.unwrap_or(0)), now_ms);
+        let position = position.unwrap_or_else(|| estimate_position(segment, offset));
+        self.readers.note_lag(self.bytes_after(segment, position), now_ms);
         let cold = |found| LogRead::Cold(ColdRead::new(segment, wanted, found));
         match slice {
             Ok(None) => LogRead::Empty,
@@ -300,6 +300,12 @@ impl ReadParams {
             reaches_bound: len as u64 == available && self.bound <= segment.end,
         })
     }
+}
+
+/// Where `offset` would be if all the segment's records had one size.
+fn estimate_position(segment: &Segment, offset: i64) -> u64 {
+    let share = (offset - segment.base) as f64 / (segment.end - segment.base) as f64;
+    ((segment.size as f64 * share) as u64).min(segment.size)
 }
 
 /// The header of the scanner's batch, if that agrees with its CRC, its neighbours and the log's epochs.

@@ -41,8 +41,13 @@ impl Log {
             candidates.take(copied).cloned().collect()
         } else {
             let mut all: Vec<_> = candidates.collect();
-            all.sort_by_key(|segment| Reverse(segment.newest_ms()));
-            all.into_iter().take(copied).cloned().collect()
+            let newest_first = |segment: &&Segment| (Reverse(segment.newest_ms()), segment.base);
+            if all.len() > copied {
+                all.select_nth_unstable_by_key(copied, newest_first);
+                all.truncate(copied);
+            }
+            all.sort_unstable_by_key(newest_first);
+            all.into_iter().cloned().collect()
         };
         TimestampSearch { timestamp, offsets: self.start.0..bound, segments, max_segments, ran_out: false }
     }

@@ -13,13 +13,13 @@ use crate::runtime::File;
 
 /// Where a log ended at some moment.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct LogEnd {
+pub(super) struct TailPosition {
     offset: i64,
     base: i64,
     position: u64,
 }
 
-impl LogEnd {
+impl TailPosition {
     pub fn of(active: &Segment) -> Self {
         Self { offset: active.end, base: active.base, position: active.size }
     }
@@ -27,7 +27,7 @@ impl LogEnd {
 
 pub(super) struct SyncState {
     /// Where the durable records end, if its offset is the durable offset. After a recovery it may not be.
-    durable_end: LogEnd,
+    durable_end: TailPosition,
     /// The era and the segment of the last entry in the journal.
     pub journaled: Option<(u64, i64)>,
     /// Whether the last sync went through the journal, and no flush has ended since.
@@ -39,14 +39,19 @@ pub(super) struct SyncState {
 
 impl SyncState {
     pub fn new(active: &Segment) -> Self {
-        Self { durable_end: LogEnd::of(active), journaled: None, is_journaled: false, deleted: Vec::new() }
+        Self {
+            durable_end: TailPosition::of(active),
+            journaled: None,
+            is_journaled: false,
+            deleted: Vec::new(),
+        }
     }
 }
 
 /// How far a sync that is under way makes its log durable.
 pub struct SyncPoint {
     partition_dir: Arc<PartitionDir>,
-    end: LogEnd,
+    end: TailPosition,
     is_journaled: bool,
 }
 
@@ -110,7 +115,7 @@ impl Log {
         Ok(())
     }
 
-    pub(super) fn advance_durable(&mut self, end: LogEnd) {
+    pub(super) fn advance_durable(&mut self, end: TailPosition) {
         if end.offset >= self.durable.0 {
             self.durable = DurableOffset(end.offset);
             self.syncs.durable_end = end;
@@ -120,14 +125,14 @@ impl Log {
     pub(super) fn sync_point(&self) -> SyncPoint {
         SyncPoint {
             partition_dir: self.partition_dir.clone(),
-            end: LogEnd::of(&self.active),
+            end: TailPosition::of(&self.active),
             is_journaled: true,
         }
     }
 
     /// The segments with records that are not durable, each with a position before which it has none.
     pub(super) fn unsynced(&self) -> impl Iterator<Item = (&Segment, u64)> {
-        let LogEnd { offset, base, position } = self.syncs.durable_end;
+        let TailPosition { offset, base, position } = self.syncs.durable_end;
         let is_known = move |segment: &Segment| offset == self.durable.0 && base == segment.base;
         self.segments_from(self.durable.0)
             .map(move |segment| (segment, if is_known(segment) { position } else { 0 }))

@@ -2,8 +2,6 @@
 //! acknowledged. Kafka's counterparts are `Partition.appendRecordsToLeader` and
 //! `checkEnoughReplicasReachOffset`.
 
-use std::io;
-
 use super::producers::{AppendOrigin, EarlierBatches, ProducerCheck};
 use super::replica::ReplicaRole;
 use super::{FetchClient, FetchPosition, LeaderAndIsr, LeaderState, ReadResult, Replica, ReplicaIdentity};
@@ -160,20 +158,17 @@ impl Replica {
             && self.log.join_as_leader(batch, &previous.header, joined_bytes, now_ms)
     }
 
+    /// For a prepared batch that has been written.
     pub fn appended_as_leader(
         &mut self,
         batch: &Batch,
-        outcome: io::Result<()>,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
-    ) -> Result<AppendInfo, AppendRejection> {
-        let header = &batch.header;
-        self.log
-            .appended_as_leader(header, outcome, now_ms)
-            .map_err(|error| AppendRejection::Log(error.into()))?;
+    ) -> AppendInfo {
+        self.log.appended_as_leader(&batch.header, now_ms);
         self.record(batch.view(), now_ms);
-        Ok(self.accept(header, acks, flush_messages))
+        self.accept(&batch.header, acks, flush_messages)
     }
 
     /// Accounts for an appended or duplicate batch. After every `flush_messages` records, the commit waits

@@ -200,29 +200,32 @@ impl<W: Waiters> AppendQueue<W> {
     ) -> FinishedAppends<W> {
         let AppendConditions { flush_messages, now_ms, .. } = *conditions;
         let failed = match (batches, replica) {
-            (Batches::Produced(joined), mut replica) => {
+            (Batches::Produced(joined), replica) => {
                 let mut writers = std::mem::take(&mut self.writing_for).into_iter();
-                let mut written = Some(outcome);
-                let mut finished = FinishedAppends::with_capacity(joined.len());
-                for (batch, acks) in &joined {
-                    let outcome = match (&mut replica, written.take()) {
-                        (Err(code), _) => Err(AppendFailure::Rejected(*code)),
-                        // The first batch has reported the error.
-                        (Ok(_), None) => Err(AppendFailure::Rejected(ErrorCode::KafkaStorageError)),
-                        (Ok(replica), Some(outcome)) => {
-                            written = outcome.is_ok().then_some(Ok(()));
-                            replica
-                                .appended_as_leader(batch, outcome, *acks, flush_messages, now_ms)
-                                .map_err(Into::into)
-                        }
-                    };
-                    finished.push(FinishedAppend::Produced {
-                        writer: writers.next(),
-                        header: batch.header,
-                        outcome,
-                    });
-                }
-                return finished;
+                let mut finish = |batch: &Batch, outcome| FinishedAppend::Produced {
+                    writer: writers.next(),
+                    header: batch.header,
+                    outcome,
+                };
+                let (mut error, code) = match (replica, outcome) {
+                    (Ok(replica), Ok(())) => {
+                        let accept = |(batch, acks): &(Batch, _)| {
+                            finish(
+                                batch,
+                                Ok(replica.appended_as_leader(batch, *acks, flush_messages, now_ms)),
+                            )
+                        };
+                        return joined.iter().map(accept).collect();
+                    }
+                    (Ok(replica), Err(error)) => {
+                        replica.log.append_failed();
+                        (Some(error), ErrorCode::KafkaStorageError)
+                    }
+                    (Err(code), _) => (None, code),
+                };
+                // Only the first batch reports the disk's error.
+                let mut failure = || error.take().map_or(AppendFailure::Rejected(code), AppendFailure::Io);
+                return joined.iter().map(|(batch, _)| finish(batch, Err(failure()))).collect();
             }
             (Batches::Replicated(batches), Ok(replica)) => {
                 let error = replica.appended_as_follower(&batches, outcome, now_ms).err();

@@ -69,7 +69,8 @@ impl Replica {
         match self.prepare_append(&mut batch, AppendOrigin::Client, EarlierBatches::Unknown, acks, flush, 0) {
             Ok(Some(duplicate)) => Ok(duplicate),
             Ok(None) => {
-                Ok(self.appended_as_leader(&batch, self.log.tail().write([&batch]), acks, flush, 0).unwrap())
+                self.log.tail().write([&batch]).unwrap();
+                Ok(self.appended_as_leader(&batch, acks, flush, 0))
             }
             Err(AppendRejection::Rejected(code)) => Err(code),
             Err(other) => panic!("{other:?}"),

@@ -69,8 +69,8 @@ impl Rig {
                 other => return other.map(|duplicate| duplicate.unwrap().base_offset),
             }
         }
-        let written = self.replica.log.tail().write([&batch]);
-        Ok(self.replica.appended_as_leader(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
+        self.replica.log.tail().write([&batch]).unwrap();
+        Ok(self.replica.appended_as_leader(&batch, Acks::All, None, self.now_ms).base_offset)
     }
 
     pub fn mark(&mut self, marker: Marker, protocol: TransactionVersion) -> Result<i64, AppendRejection> {

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -82,11 +81,7 @@ impl Reactor for Epoll {
         }
     }
 
-    fn write(
-        &self,
-        _: Arc<OwnedFd>,
-        write: DurableWrite,
-    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
+    fn write(&self, write: DurableWrite) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
         Err(write)
     }
 

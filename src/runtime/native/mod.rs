@@ -197,10 +197,7 @@ impl Runtime for NativeRuntime {
     fn write_durably(&self, write: DurableWrite, work: Work) -> LocalFuture<DurablyWritten> {
         let runtime: &dyn Runtime = self;
         // Starting a write waits for a frozen file system, and would hold up the other disks' partitions.
-        let started = match write.file.descriptor().filter(|_| !self.disk.has_isolated_log_dirs()) {
-            Some(descriptor) => self.reactor.write(descriptor, write),
-            None => Err(write),
-        };
+        let started = if self.disk.has_isolated_log_dirs() { Err(write) } else { self.reactor.write(write) };
         started.unwrap_or_else(|write| Box::pin(runtime.offload(work, move || write.run())))
     }
 }

@@ -4,9 +4,8 @@
 
 use std::cell::Cell;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::RawFd;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -21,12 +20,8 @@ pub trait Reactor {
     fn register(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64>;
     /// Must come before the descriptor is closed.
     fn deregister(&self, token: u64);
-    /// Starts a write to `descriptor`, or gives it back if it would need a thread.
-    fn write(
-        &self,
-        descriptor: Arc<OwnedFd>,
-        write: DurableWrite,
-    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite>;
+    /// Starts a write, or gives it back if it would need a thread.
+    fn write(&self, write: DurableWrite) -> Result<LocalFuture<DurablyWritten>, DurableWrite>;
 
     /// Submits queued operations and collects events, without waiting.
     fn submit(&self) -> io::Result<()>;

@@ -6,9 +6,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
@@ -100,11 +99,8 @@ impl Reactor for Ring {
         self.queued.borrow_mut().push_back(opcode::AsyncCancel::new(token).build().user_data(UNWANTED));
     }
 
-    fn write(
-        &self,
-        descriptor: Arc<OwnedFd>,
-        write: DurableWrite,
-    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
+    fn write(&self, write: DurableWrite) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
+        let Some(descriptor) = write.file.descriptor() else { return Err(write) };
         let blocks = &write.buffer[..write.len];
         let entry = opcode::Write::new(Fd(descriptor.as_raw_fd()), blocks.as_ptr(), blocks.len() as u32);
         let (done, written) = oneshot::channel();

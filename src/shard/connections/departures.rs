@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::affinity::{CoreAffinity, REVIEW_INTERVAL};
-use crate::runtime::CoreId;
+use crate::runtime::{CoreId, CoreLoad};
 
 const PERIOD: Duration = REVIEW_INTERVAL.saturating_mul(2);
 /// No connection follows its partitions to a core that it would take past this load,
@@ -18,9 +18,8 @@ const AS_BUSY: f32 = 0.1;
 /// lower by `MUCH_IDLER`.
 const BUSY_FOR: Duration = PERIOD;
 const MUCH_IDLER: f32 = 0.25;
-/// A core that stays above this load for `SATURATED_FOR` sends any connection to one that is under `UNDERUSED`.
-const SATURATED: f32 = 0.9;
-/// Long enough for partitions to be moved first, which adds no hop.
+/// A core that stays saturated for this long sends any connection to one that is under `UNDERUSED`.
+/// It is long enough for partitions to be moved first, which adds no hop.
 const SATURATED_FOR: Duration = Duration::from_millis(500);
 const UNDERUSED: f32 = 0.5;
 /// One in this many of a busy core's active connections leaves in a period.
@@ -75,7 +74,8 @@ impl Departures {
     fn begin_period(&mut self, load: f32, now: Instant) {
         let follows_on = now < self.period_start + 2 * PERIOD;
         self.active_before = if follows_on { self.active } else { 0 };
-        for (since, limit) in [(&mut self.busy_since, BUSY), (&mut self.saturated_since, SATURATED)] {
+        for (since, limit) in [(&mut self.busy_since, BUSY), (&mut self.saturated_since, CoreLoad::SATURATED)]
+        {
             *since = (load > limit).then(|| since.filter(|_| follows_on).unwrap_or(now));
         }
         (self.period_start, self.active, self.departed) = (now, 0, 0);

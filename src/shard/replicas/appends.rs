@@ -22,7 +22,7 @@ use crate::partition::producers::{AppendOrigin, BatchId};
 use crate::partition::{
     AppendFailure, AppendInfo, FetchPosition, FinishedAppend, PartitionOffsets, QueueEntry, follow_offsets,
 };
-use crate::runtime::{LocalFuture, Work};
+use crate::runtime::{CoreLoad, LocalFuture, Work};
 use crate::shard::core::{Answer, Ask, Handler, ReplyTo, Responder};
 use crate::wire::ErrorCode;
 use crate::wire::batch::validate;
@@ -229,11 +229,10 @@ impl ReplicaManager {
 
     /// Helper threads take more if the core has work waiting, or is saturated while a CPU is free for them.
     fn codec_budget(&self) -> CoreBudget {
-        const SATURATED: f32 = 0.9;
         const FREE: f32 = 0.3;
         let core = &self.core;
         let needs_help =
-            core.load(core.id).busy > SATURATED && core.cores().any(|id| core.load(id).busy < FREE);
+            core.load(core.id).busy > CoreLoad::SATURATED && core.cores().any(|id| core.load(id).busy < FREE);
         if needs_help || core.runtime.should_yield() { CoreBudget::SCANT } else { CoreBudget::AMPLE }
     }
 

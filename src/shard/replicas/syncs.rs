@@ -222,11 +222,14 @@ impl ReplicaManager {
             return;
         };
         // The cleaner reads a compacted log again.
-        let may_evict = self.core.config.storage.evicts_consumed
-            && !config.cleanup_policy.compact
-            && !replica.has_replica_out_of_sync();
+        let may_evict = || {
+            self.core.config.storage.evicts_consumed
+                && !config.cleanup_policy.compact
+                && !replica.has_replica_out_of_sync()
+        };
         if replica.log.wants_write_behind()
             && transit.is_none()
+            && let may_evict = may_evict()
             && let Some(job) = replica.log.write_behind(may_evict, self.core.runtime.unix_ms())
         {
             let written =
