@@ -24,7 +24,9 @@ ALL_SHAPES = "shapes"
 
 
 def parse_arguments() -> argparse.Namespace:
-    cases = "\n".join(f"  {name:<18}{(case.__doc__ or '').splitlines()[0]}" for name, case in CASES.items())
+    about = {name: (case.__doc__ or "").splitlines()[0] for name, case in CASES.items()}
+    about |= {name: shape.about for name, shape in shapes.SHAPES.items()}
+    cases = "\n".join(f"  {name:<18}{line}" for name, line in about.items())
     parser = argparse.ArgumentParser(
         "bench/compare",
         description=__doc__,
@@ -38,9 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         "--generator", type=Path, metavar="BINARY", help="runs `millrace bench`; default: that of --millrace"
     )
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations; default: 1")
-    parser.add_argument(
-        "--rounds", type=int, default=3, help="of the shapes, one-node and three-nodes; default: 3"
-    )
+    parser.add_argument("--rounds", type=int, default=3, help="a figure is their median; default: 3")
     parser.add_argument(
         "--vary", type=int, metavar="SEED", help="multiplies each size of each shape by 0.6 to 1.5"
     )
@@ -52,9 +52,9 @@ def parse_arguments() -> argparse.Namespace:
 
     arguments = parser.parse_args()
     named = [shapes.SHAPES if name == ALL_SHAPES else [name] for name in arguments.cases]
-    arguments.cases = list(dict.fromkeys(name for names in named for name in names))
-    if unknown := [name for name in arguments.cases if name not in CASES]:
-        parser.error(f"no such case: {', '.join(unknown)} (choose from {', '.join(CASES)}, {ALL_SHAPES})")
+    arguments.cases = list(dict.fromkeys(name for names in named for name in names)) or list(about)
+    if unknown := [name for name in arguments.cases if name not in about]:
+        parser.error(f"no such case: {', '.join(unknown)} (choose from {', '.join(about)}, {ALL_SHAPES})")
     if not 0 < arguments.scale < math.inf:
         parser.error("--scale must be above 0")
     if arguments.rounds < 1:
@@ -72,6 +72,17 @@ def build() -> Path:
 
 
 def measure(
+    name: str, case: Case, millrace: Path | None, generator: Path, arguments: argparse.Namespace
+) -> Figures:
+    """A case that has no rounds of its own is repeated whole."""
+    rounds = [run_trial(name, case, millrace, generator, arguments)]
+    if not rounds[0] or any(isinstance(figure, table.Median) for figure in rounds[0].values()):
+        return rounds[0]
+    rounds += [run_trial(name, case, millrace, generator, arguments) for _ in range(arguments.rounds - 1)]
+    return table.medians(rounds)
+
+
+def run_trial(
     name: str, case: Case, millrace: Path | None, generator: Path, arguments: argparse.Namespace
 ) -> Figures:
     """One case on fresh brokers. A broker that cannot do the work gets no figures."""
@@ -105,9 +116,8 @@ def main() -> int:
         subprocess.run([KAFKA, "fetch"], check=True)
 
     results: list[table.Result] = []
-    cases = {**CASES, **shapes.cases(arguments.sync_lone_replica)}
-    for name in arguments.cases or cases:
-        case = cases[name]
+    cases = {name: CASES[name] for name in arguments.cases if name in CASES}
+    for name, case in (cases | shapes.cases(arguments.cases, arguments.sync_lone_replica)).items():
         ours = measure(name, case, millrace, generator, arguments)
         is_alone = arguments.millrace_only or name in MILLRACE_ONLY
         kafkas = None if is_alone else measure(name, case, None, generator, arguments)
@@ -116,8 +126,7 @@ def main() -> int:
 
     print(table.render(results))
     print(f"\n{len(os.sched_getaffinity(0))} CPUs, shared with the generator; Linux {os.uname().release}.")
-    if any(isinstance(figure, table.Median) for result in results for figure in result.millrace.values()):
-        print(f"Rounds: {arguments.rounds}. A figure with a range is their median, lowest and highest.")
+    print(f"Rounds: {arguments.rounds}. A figure with a range is their median, lowest and highest.")
     if arguments.vary is not None:
         print(f"The shapes' sizes were varied by seed {arguments.vary}.")
     if arguments.sync_lone_replica:

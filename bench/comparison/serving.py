@@ -4,11 +4,10 @@ Every write has acks=all, and as many replicas as there are nodes. The median of
 the wide session has one long round, since Kafka is slow to make its partitions.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from comparison.instrument import ONE_RECORD_EACH, bench, warm_up
-from comparison.table import BelowKafka, Figures, Median, Row
+from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import Trial
 
 PERCENTILES = ["p50", "p99", "p99.9"]
@@ -41,7 +40,7 @@ class Serving:
     def measure(self, trial: Trial) -> Figures:
         warm_up(trial)
         wide = ["--rate=300", "--partitions=3000", f"--keys={len(trial.cluster.nodes)}"]
-        rounds = medians(trial, lambda: self._round(trial))
+        rounds = trial.in_rounds(lambda _: self._round(trial))
         return rounds | trickle(trial, self.wide, wide, seconds=15, warm_up=5)
 
     def _round(self, trial: Trial) -> Figures:
@@ -56,8 +55,3 @@ class Serving:
 def trickle(trial: Trial, rows: dict[str, Row], flags: list[str], seconds: float, warm_up: float) -> Figures:
     run = bench(trial, *ONE_RECORD_EACH, *flags, seconds=seconds, warm_up=warm_up)
     return {row: run.cpu_us_per_record if name == "cpu" else run.micros(name) for name, row in rows.items()}
-
-
-def medians(trial: Trial, one_round: Callable[[], Figures]) -> Figures:
-    rounds = [one_round() for _ in range(trial.rounds)]
-    return {row: Median.of([figures[row] for figures in rounds]) for row in rounds[0]}

@@ -20,6 +20,12 @@ class Median(float):
         return figure
 
 
+def medians(rounds: list[Figures]) -> Figures:
+    """A row that any round lacks is left out."""
+    rows = [row for row in rounds[0] if all(row in figures for figures in rounds)]
+    return {row: Median.of([figures[row] for figures in rounds]) for row in rows}
+
+
 @dataclass(frozen=True)
 class Under:
     """A target: less than a fixed amount."""
@@ -67,7 +73,7 @@ class Result:
             case Within(times, other, _, either_way):
                 theirs = self.millrace[other]
                 return ours <= times * theirs and not (either_way and theirs > times * ours)
-            case BelowKafka(times) if self.kafka:
+            case BelowKafka(times) if self.kafka and self.row in self.kafka:
                 return ours * times <= self.kafka[self.row]
         return None
 
@@ -79,12 +85,11 @@ class Result:
     def _figure(self, figures: Figures | None) -> str:
         if figures is None:
             return "-"
-        return describe(figures[self.row], self.row.unit) if figures else "failed"
+        return describe(figures[self.row], self.row.unit) if self.row in figures else "failed"
 
     def _ratio(self) -> str:
-        if not (self.millrace and self.kafka and self.millrace[self.row] > 0):
-            return "-"
-        return number(self.kafka[self.row] / self.millrace[self.row])
+        ours, theirs = self.millrace.get(self.row), (self.kafka or {}).get(self.row)
+        return number(theirs / ours) if ours and theirs is not None else "-"
 
     def _target(self) -> str:
         match self.row.target:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from comparison.table import Figures, medians
 from harness.broker import Broker, BrokerError, Settings
 from harness.cluster import Cluster
 
@@ -38,6 +39,10 @@ class Trial:
 
     def pause(self, seconds: float) -> None:
         time.sleep(max(1, seconds * self.scale))
+
+    def in_rounds(self, one_round: Callable[[int], Figures], unmeasured: int = 0) -> Figures:
+        """The medians of the rounds, each of which is given its number. The unmeasured ones come first."""
+        return medians([one_round(turn) for turn in range(unmeasured + self.rounds)][unmeasured:])
 
     def create(self, name: str, partitions: int, settings: Settings | None = None) -> "Topics":
         topics = Topics(self, name, partitions)

@@ -6,9 +6,8 @@ Kafka is left out, since it needs many minutes for this.
 """
 
 from dataclasses import replace
-from statistics import median
 
-from comparison.table import Figures, Row, Within
+from comparison.table import Figures, Median, Row, Within
 from comparison.trial import EQUAL_DURABILITY, Topics, Trial, expect_records
 from harness.broker import AUTHORIZER, Settings
 from harness.cluster import Cluster
@@ -35,7 +34,7 @@ def measure(trial: Trial) -> Figures:
                 costs[row].append(cost(sides[row], records))
         for topics in sides.values():
             expect_records(topics.drain(), (WARM_UP + ROUNDS) * records * PARTITIONS)
-    return {row: median(rounds[WARM_UP:]) for row, rounds in costs.items()}
+    return {row: Median.of(rounds[WARM_UP:]) for row, rounds in costs.items()}
 
 
 def prepare(trial: Trial) -> Topics:

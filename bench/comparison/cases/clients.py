@@ -1,7 +1,7 @@
 """The broker's CPU under Java's and librdkafka's own producers and consumers.
 
 Each writes a million records of 200 bytes to six partitions with its default settings, and reads them back
-in a group. Java is Kafka's perf tools, and librdkafka is kcat. The second of two rounds counts.
+in a group. Java is Kafka's perf tools, and librdkafka is kcat. A first round is not measured.
 """
 
 import subprocess
@@ -27,7 +27,7 @@ def measure(trial: Trial) -> Figures:
     records = trial.scaled(1_000_000)
     lines = trial.broker.data.parent / "lines"
     lines.write_text(("x" * SIZE + "\n") * records)
-    return [one_round(trial, turn, lines, records) for turn in range(2)][-1]
+    return trial.in_rounds(lambda turn: one_round(trial, turn, lines, records), unmeasured=1)
 
 
 def one_round(trial: Trial, turn: int, lines: Path, records: int) -> Figures:

@@ -39,7 +39,7 @@ def measure(trial: Trial) -> Figures:
 
     with paced.writing("pace", "--rate=2000", f"--record-size={KIB}") as producer:
         # Long enough for a JVM to have compiled its produce path.
-        trial.pause(20)
+        trial.pause(2 if trial.broker.millrace else 20)
         windows = {
             QUIET: lasting(trial, 10),
             COLD_READ: read_cold(trial, backlog, records * backlog.partitions),

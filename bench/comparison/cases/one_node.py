@@ -4,9 +4,8 @@ comparison/serving.py has the work. The start is a clean restart with no data, u
 """
 
 import time
-from itertools import count
 
-from comparison.serving import Serving, medians
+from comparison.serving import Serving
 from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import KIB, MIB, Trial, expect_records
 from harness.broker import Settings
@@ -35,13 +34,16 @@ PARTITIONS = 18
 
 def measure(trial: Trial) -> Figures:
     trial.broker.start()
+    starts = trial.in_rounds(lambda _: restart(trial))
+    return starts | SERVING.measure(trial) | trial.in_rounds(lambda turn: read_back(trial, turn))
+
+
+def restart(trial: Trial) -> Figures:
     trial.broker.stop()
     began = time.monotonic()
     trial.broker.spawn()
     trial.broker.wait_until(trial.broker.live_brokers, "the broker to answer", pause=0.001)
-    figures = {START: 1e3 * (time.monotonic() - began), MEMORY: trial.resident_kib() * KIB / 1e6}
-    turns = count()
-    return figures | SERVING.measure(trial) | medians(trial, lambda: read_back(trial, next(turns)))
+    return {START: 1e3 * (time.monotonic() - began), MEMORY: trial.resident_kib() * KIB / 1e6}
 
 
 def read_back(trial: Trial, turn: int) -> Figures:

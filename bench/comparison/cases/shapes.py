@@ -1,20 +1,22 @@
-"""Fifteen shapes of production traffic. Each is a case of its own, and `shapes` stands for them all.
+"""Fifteen shapes of production traffic. Each can be named alone, and `shapes` stands for them all.
 
 Producers are idempotent and write with acks=all, and a consumer reads everything. A shape with a rate gives
 its latencies, and one without gives its throughput. A sleep is a voluntary context switch of any thread.
+
+The shapes run in turn on the same brokers. A new JVM for each would still be compiling when measured.
 """
 
 import random
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass
 from statistics import geometric_mean
 
 from comparison.instrument import bench, warm_up
-from comparison.serving import medians
 from comparison.table import BelowKafka, Figures, Result, Row, Under
 from comparison.trial import KIB, Trial
-from harness.broker import Settings
+from harness.broker import BrokerError, Settings
 
-SECONDS = 6
+SECONDS = 4
 SMALLEST, LARGEST = 0.6, 1.5
 """What a seed can multiply a size by."""
 
@@ -117,40 +119,28 @@ SHAPES = {
 
 
 @dataclass
-class ShapeCase:
+class ShapeWork:
     name: str
     shape: Shape
     syncs: bool
     """Whether Millrace syncs a lone replica, which Kafka does not. It then only aims to be no worse."""
 
-    NODES: int = field(init=False)
-    SETTINGS: Settings = field(init=False)
-    ROWS: list[Row] = field(init=False)
-
     def __post_init__(self) -> None:
         name, shape = self.name, self.shape
-        self.__doc__ = shape.about
-        self.NODES = shape.nodes
-        self.SETTINGS = {
-            "log.segment.delete.delay.ms": 0,
-            "millrace.sync.lone.replica": str(self.syncs).lower(),
-        }
         self.cpu = Row(f"{name}, CPU for a record", "µs", BelowKafka(1 if self.syncs else shape.cpu_lead))
         self.sleeps = Row(f"{name}, sleeps for a record", "", None if self.syncs else shape.sleeps)
         self.p50 = Row(f"{name}, end-to-end p50", "µs", None)
         self.p99 = Row(f"{name}, end-to-end p99", "µs", BelowKafka(1))
         lead = None if self.syncs else BelowKafka(shape.throughput_lead)
         self.time = Row(f"{name}, time for a million records", "s", lead)
-        self.ROWS = [self.cpu, self.sleeps, *([self.p50, self.p99] if "rate" in shape.sizes else [self.time])]
+        self.rows = [self.cpu, self.sleeps, *([self.p50, self.p99] if "rate" in shape.sizes else [self.time])]
 
     def measure(self, trial: Trial) -> Figures:
         flags = self.flags(trial.seed)
-        trial.cluster.start()
         if not trial.broker.millrace:
             # The JVM also has to compile what only this shape runs.
-            warm_up(trial)
             bench(trial, *flags, seconds=SECONDS)
-        return medians(trial, lambda: self._round(trial, flags))
+        return trial.in_rounds(lambda _: self._round(trial, flags))
 
     def flags(self, seed: int | None) -> list[str]:
         """A seed gives a shape the same sizes, whichever others are run."""
@@ -163,25 +153,56 @@ class ShapeCase:
     def _round(self, trial: Trial, flags: list[str]) -> Figures:
         run = bench(trial, *flags, seconds=SECONDS, counts_sleeps=True)
         figures = {self.cpu: run.cpu_us_per_record, self.sleeps: run.sleeps_per_record}
-        if self.time in self.ROWS:
+        if self.time in self.rows:
             return figures | {self.time: 1e6 / run.run["records_per_second"]}
         return figures | {self.p50: run.micros("p50"), self.p99: run.micros("p99")}
 
 
-def cases(syncs: bool) -> dict[str, ShapeCase]:
-    return {name: ShapeCase(name, shape, syncs) for name, shape in SHAPES.items()}
+class ShapesCase:
+    """Shapes that have the same number of nodes."""
+
+    def __init__(self, names: list[str], syncs: bool) -> None:
+        self.works = [ShapeWork(name, SHAPES[name], syncs) for name in names]
+        self.NODES = SHAPES[names[0]].nodes
+        self.SETTINGS: Settings = {
+            "log.segment.delete.delay.ms": 0,
+            "millrace.sync.lone.replica": str(syncs).lower(),
+        }
+        self.ROWS = [row for work in self.works for row in work.rows]
+
+    def measure(self, trial: Trial) -> Figures:
+        trial.cluster.start()
+        if not trial.broker.millrace:
+            warm_up(trial)
+        figures: Figures = {}
+        for work in self.works:
+            try:
+                figures |= work.measure(trial)
+            except BrokerError as error:
+                print(f"   {work.name} failed: {error}", file=sys.stderr)
+                trial.cluster.check_alive()
+        return figures
+
+
+def cases(names: list[str], syncs: bool) -> dict[str, ShapesCase]:
+    """For those of `names` that are shapes."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        if name in SHAPES:
+            groups.setdefault("shapes" if SHAPES[name].nodes == 1 else "replicated shapes", []).append(name)
+    return {title: ShapesCase(group, syncs) for title, group in groups.items()}
 
 
 def summary(results: list[Result], syncs: bool) -> list[Result]:
     """The mean over all the shapes, if all were run."""
     by_row = {result.row: result for result in results}
-    rows = [case.cpu for case in cases(syncs).values()]
+    rows = [ShapeWork(name, shape, syncs).cpu for name, shape in SHAPES.items()]
     if not all(row in by_row for row in rows):
         return []
     row = Row("All shapes, geometric mean of CPU for a record", "µs", BelowKafka(1 if syncs else 5))
 
     def mean(figures: list[Figures | None]) -> Figures:
-        found = [each[cpu] for cpu, each in zip(rows, figures, strict=True) if each]
+        found = [each[cpu] for cpu, each in zip(rows, figures, strict=True) if each and cpu in each]
         return {row: geometric_mean(found)} if len(found) == len(rows) else {}
 
     kafkas = [by_row[cpu].kafka for cpu in rows]

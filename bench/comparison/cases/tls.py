@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import EQUAL_DURABILITY, GIB, KIB, Trial, expect_records
@@ -20,7 +19,7 @@ SETTINGS: Settings = {}
 PRODUCE = Row("CPU to write 1 GB over TLS", "s", BelowKafka(2))
 FETCH = Row("CPU to read 1 GB over TLS", "s", BelowKafka(2))
 ROWS = [PRODUCE, FETCH]
-PARTITIONS, WARM_UP, ROUNDS = 6, 3, 3
+PARTITIONS, WARM_UP = 6, 3
 
 
 def measure(trial: Trial) -> Figures:
@@ -48,10 +47,8 @@ def measure(trial: Trial) -> Figures:
             f"security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location={store}\n"
         )
         connection = (f"--bootstrap-server={address}", f"--command-config={client}")
-        rounds = [
-            one_round(replace(trial, cluster=cluster), turn, connection) for turn in range(WARM_UP + ROUNDS)
-        ]
-    return {row: median(figures[row] for figures in rounds[WARM_UP:]) for row in ROWS}
+        secured = replace(trial, cluster=cluster)
+        return secured.in_rounds(lambda turn: one_round(secured, turn, connection), unmeasured=WARM_UP)
 
 
 def one_round(trial: Trial, turn: int, connection: tuple[str, ...]) -> Figures:

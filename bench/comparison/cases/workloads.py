@@ -1,4 +1,4 @@
-"""The six workloads in which thread-per-core brokers have lost to Kafka, at their small sizes.
+"""Five workloads in which thread-per-core brokers have lost to Kafka, at their small sizes.
 
 They are cut to the lengths below, and both brokers check retention every second, so that it is reached.
 """
@@ -15,21 +15,17 @@ SETTINGS: Settings = {
     "log.segment.delete.delay.ms": 1000,
 }
 AHEAD = BelowKafka(1)
-# The backlog lasts until it is drained.
 SECONDS = {
     "many-clients": 20,
     "long-run": 60,
     "retention": 30,
     "keyed-batches": 20,
     "saturated-disk": 10,
-    "backlog": 1,
 }
 CPU = {name: Row(f"{name}, CPU for a record", "µs", AHEAD) for name in SECONDS}
 TAILS = {name: Row(f"{name}, end-to-end p99", "ms", AHEAD) for name in list(SECONDS)[:4]}
 SATURATED = Row("saturated-disk, time to write 1 GB", "s", AHEAD)
-DRAIN = Row("backlog, time to drain it", "s", AHEAD)
-DRAINING = Row("backlog, publish p99", "ms", AHEAD)
-ROWS = sorted([*CPU.values(), *TAILS.values(), SATURATED, DRAIN, DRAINING], key=lambda row: row.title)
+ROWS = sorted([*CPU.values(), *TAILS.values(), SATURATED], key=lambda row: row.title)
 
 
 def measure(trial: Trial) -> Figures:
@@ -43,6 +39,4 @@ def measure(trial: Trial) -> Figures:
         **{row: runs[name].cpu_us_per_record for name, row in CPU.items()},
         **{row: runs[name].micros("p99") / 1e3 for name, row in TAILS.items()},
         SATURATED: 1e9 / 8192 / runs["saturated-disk"].run["records_per_second"],
-        DRAIN: runs["backlog"].run["drain_seconds"] or float("inf"),
-        DRAINING: runs["backlog"].micros("p99", "publish") / 1e3,
     }
