@@ -35,7 +35,8 @@ pub trait Disk: Send + Sync {
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     /// Makes the creations, renames and removals in a directory durable.
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
-    /// Makes everything under `path` durable at once, which beats thousands of separate syncs.
+    /// Makes everything under `path` durable at once, which beats thousands of separate syncs. While a file
+    /// in `path` is locked, it reports every write-back that has failed since the lock was taken.
     fn sync_file_system(&self, path: &Path) -> io::Result<()>;
     /// The room on the file system that holds `path`.
     fn space(&self, path: &Path) -> io::Result<Space>;
@@ -93,15 +94,25 @@ pub trait Disk: Send + Sync {
 }
 
 impl dyn Disk + '_ {
-    /// Maps items that each wait for the disk, by [`Disk::overlap`]. The outputs are in their order.
+    /// Maps items that each wait for the disk, by [`Disk::overlap`], until one fails. The outputs are in their order.
     pub fn map_overlapped<T: Sync, U: Send + Sync>(
         &self,
         items: &[T],
-        map: impl Fn(&T) -> U + Sync,
-    ) -> Vec<U> {
+        map: impl Fn(&T) -> io::Result<U> + Sync,
+    ) -> io::Result<Vec<U>> {
         let outputs: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
-        self.overlap(items.len(), &|index| drop(outputs[index].set(map(&items[index]))));
-        outputs.into_iter().filter_map(OnceLock::into_inner).collect()
+        let failure = OnceLock::new();
+        self.overlap(items.len(), &|index| {
+            if failure.get().is_none() {
+                match map(&items[index]) {
+                    Ok(output) => drop(outputs[index].set(output)),
+                    Err(error) => drop(failure.set(error)),
+                }
+            }
+        });
+        failure
+            .into_inner()
+            .map_or_else(|| Ok(outputs.into_iter().filter_map(OnceLock::into_inner).collect()), Err)
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionNam
     let identify = |(name, directory): &(PartitionName, String)| {
         Ok((name.clone(), read_topic_id(disk, &path.join(directory))?))
     };
-    disk.map_overlapped(&named, identify).into_iter().collect()
+    disk.map_overlapped(&named, identify)
 }
 
 /// Leaves room for a suffix: a topic's name can nearly fill a file name by itself.

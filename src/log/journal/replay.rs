@@ -56,8 +56,7 @@ impl LogDir {
                 Replay { dir: self, recovery_point, segments: JournaledSegments::new(), bytes: 0 }
                     .run(entries)
             };
-            for replayed in disk.map_overlapped(&by_partition, replay) {
-                let replayed = replayed?;
+            for replayed in disk.map_overlapped(&by_partition, replay)? {
                 segments.extend(replayed.segments);
                 bytes += replayed.bytes;
             }

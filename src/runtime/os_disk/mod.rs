@@ -4,21 +4,24 @@ mod closing;
 mod descriptors;
 mod durable;
 mod file;
+mod file_system_sync;
 mod recent_writes;
 mod sys;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 use descriptors::DescriptorCache;
 use durable::OsDurableFile;
 use file::OsFile;
+use file_system_sync::FileSystemSync;
 
 use super::disk::small_file_len;
 use super::{DirEntry, Disk, DurableFile, File, FileLock, Space};
@@ -33,6 +36,8 @@ const CALLS_PER_THREAD: usize = 32;
 pub struct OsDisk {
     descriptors: Arc<DescriptorCache>,
     limit: Option<usize>,
+    /// By directory. Each is kept alive by the lock on a file in it.
+    syncs: Mutex<BTreeMap<PathBuf, Weak<FileSystemSync>>>,
 }
 
 impl OsDisk {
@@ -46,12 +51,16 @@ impl OsDisk {
 
     /// Keeps about `capacity` files open.
     pub fn with_descriptors(capacity: usize) -> Self {
-        Self { descriptors: Arc::new(DescriptorCache::new(capacity)), limit: None }
+        Self { descriptors: Arc::new(DescriptorCache::new(capacity)), limit: None, syncs: Mutex::default() }
     }
 
     /// Whether somebody holds what [`Disk::lock`] takes. It changes nothing.
     pub fn is_locked(path: &Path) -> bool {
         fs::File::open(path).and_then(|file| sys::is_locked(&file)).unwrap_or(false)
+    }
+
+    fn syncs(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Weak<FileSystemSync>>> {
+        self.syncs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn adopt(&self, path: &Path, opened: fs::File) -> Arc<dyn File> {
@@ -133,7 +142,8 @@ impl Disk for OsDisk {
     }
 
     fn sync_file_system(&self, path: &Path) -> io::Result<()> {
-        sys::sync_file_system(&fs::File::open(path)?)
+        let lasting = self.syncs().get(path).and_then(Weak::upgrade);
+        lasting.map_or_else(|| sys::sync_file_system(&fs::File::open(path)?), |sync| sync.run())
     }
 
     fn space(&self, path: &Path) -> io::Result<Space> {
@@ -143,7 +153,9 @@ impl Disk for OsDisk {
     fn lock(&self, path: &Path) -> io::Result<FileLock> {
         let file = read_write().create(true).truncate(false).open(path)?;
         sys::lock(&file)?;
-        Ok(Box::new(file))
+        let sync = Arc::new(FileSystemSync::new(file));
+        self.syncs().extend(path.parent().map(|directory| (directory.into(), Arc::downgrade(&sync))));
+        Ok(Box::new(sync))
     }
 
     fn descriptor_limit(&self) -> Option<usize> {

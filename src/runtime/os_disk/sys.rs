@@ -121,9 +121,9 @@ pub fn sync_data(file: &OwnedFd) -> io::Result<()> {
     retry(|| unsafe { libc::fdatasync(file.as_raw_fd()) }.into()).map(drop)
 }
 
-pub fn sync_file_system(directory: &fs::File) -> io::Result<()> {
+pub fn sync_file_system(file: &fs::File) -> io::Result<()> {
     // SAFETY: the call takes no pointer.
-    retry(|| unsafe { libc::syncfs(directory.as_raw_fd()) }.into()).map(drop)
+    retry(|| unsafe { libc::syncfs(file.as_raw_fd()) }.into()).map(drop)
 }
 
 fn file_system_stats(file: &fs::File) -> io::Result<libc::statvfs> {

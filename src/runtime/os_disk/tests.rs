@@ -153,8 +153,20 @@ fn overlapped_calls_each_run_once_and_keep_their_places() {
         let items = Vec::from_iter(0..count);
         let outputs = disk.map_overlapped(&items, |&item| {
             calls.fetch_add(1, Ordering::Relaxed);
-            item
+            Ok(item)
         });
-        assert_eq!((outputs, calls.into_inner()), (items, count));
+        assert_eq!((outputs.unwrap(), calls.into_inner()), (items, count));
     }
+}
+
+#[test]
+fn overlapped_calls_end_at_a_failure() {
+    let disk: &dyn Disk = &OsDisk::with_descriptors(4);
+    let calls = AtomicUsize::new(0);
+    let outcome = disk.map_overlapped(&[(); 5000], |()| {
+        calls.fetch_add(1, Ordering::Relaxed);
+        Err::<(), _>(ErrorKind::StorageFull.into())
+    });
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::StorageFull);
+    assert!(calls.into_inner() <= MAX_OVERLAP);
 }
