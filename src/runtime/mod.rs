@@ -15,6 +15,7 @@ mod native;
 mod net;
 mod os_disk;
 mod process;
+mod semaphore;
 mod signal;
 #[cfg(any(test, fuzzing))]
 pub mod sim;
@@ -40,6 +41,7 @@ pub use process::{
     Cpus, INTERRUPTED, Limit, StopSignals, emptied_block, end_with_this_thread, is_in_private_tmp,
     keep_freed_memory, mount_of, run_as_batch, thread_cpu_time,
 };
+pub use semaphore::Semaphore;
 pub use signal::Signal;
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;

@@ -5,7 +5,6 @@ mod keyring;
 mod oauth;
 mod principal;
 pub mod sasl;
-mod semaphore;
 mod tls;
 
 #[cfg(any(test, fuzzing))]
@@ -14,5 +13,4 @@ pub use self::{oauth::fuzz as oauth_fuzz, tls::fuzz as tls_fuzz};
 pub use self::keyring::{ClientSecurity, Keyring, SaslCredentials};
 pub use self::oauth::UrlReader;
 pub use self::principal::Principal;
-pub use self::semaphore::Semaphore;
 pub use self::tls::{Renewal, TlsConnector, adopt};

@@ -11,9 +11,9 @@ use super::cluster::ClusterServices;
 use super::core::Core;
 use crate::client;
 use crate::config::ScramHash;
-use crate::runtime::Work;
+use crate::runtime::{Semaphore, Work};
+use crate::security::Renewal;
 use crate::security::sasl::ScramCredential;
-use crate::security::{Renewal, Semaphore};
 
 const MAX_CRYPTO_JOBS: usize = 2;
 const MAX_LARGE_REQUESTS: usize = 16;

@@ -51,6 +51,10 @@ pub async fn handle(
         }
     }
 
+    let _turn = match requested {
+        RequestedTopics::All => Some(context.shard.core.whole_image_turns.acquire().await),
+        _ => None,
+    };
     let image = context.shard.core.image();
     let mut topics = describe(context, &image, requested).await;
     if request.include_topic_authorized_operations {

@@ -15,8 +15,8 @@ use super::session::{Engine, TlsSession, invalid};
 use super::settings;
 use super::socket::{TlsSocket, poll_flush};
 use crate::config::TlsConfig;
-use crate::runtime::{Disk, Runtime, Socket, Work};
-use crate::security::{Principal, Semaphore};
+use crate::runtime::{Disk, Runtime, Semaphore, Socket, Work};
+use crate::security::Principal;
 
 const READ_SIZE: usize = 4 << 10;
 /// Far more than any chain of certificates.

@@ -14,8 +14,7 @@ use self::slots::HttpSlots;
 use super::health::NodeHealth;
 use super::{ServerError, listeners};
 use crate::metrics;
-use crate::runtime::{Listener, Socket};
-use crate::security::Semaphore;
+use crate::runtime::{Listener, Semaphore, Socket};
 use crate::shard::Shard;
 
 pub(super) const UNAVAILABLE: &str = "503 Service Unavailable";

@@ -32,7 +32,7 @@ use crate::metadata::{Image, PartitionId};
 use crate::metrics::{Metrics, TopicTraffic};
 use crate::partition::Throttles;
 use crate::quota::Quotas;
-use crate::runtime::{CoreId, CoreLoad, Runtime, TaskQueue};
+use crate::runtime::{CoreId, CoreLoad, Runtime, Semaphore, TaskQueue};
 use crate::security::Keyring;
 use crate::wire::{Str, Uuid};
 
@@ -47,6 +47,8 @@ pub struct Core {
     pub metrics: Metrics,
     pub quotas: Quotas,
     pub request_time: RequestTime,
+    /// For responses that describe the whole image, which no request's size accounts for.
+    pub whole_image_turns: Semaphore,
     count: usize,
     metadata: RefCell<CoreMetadata>,
     /// Kafka's `BrokerTopicStats`. A topic has an entry for as long as it exists.
@@ -85,6 +87,7 @@ impl Core {
             config,
             keyring,
             metrics: Metrics::default(),
+            whole_image_turns: Semaphore::new(2),
             count,
             metadata: RefCell::new(metadata),
             traffic: RefCell::default(),
