@@ -125,12 +125,12 @@ impl Arguments {
             let by_key = || key.map_or((turn % count) as i32, |key| partition_of(key, count));
             let partition = self.partition.map_or_else(by_key, |index| index as i32);
             let (bytes, batch) = batches.entry(partition).or_default();
-            places.push((partition, batch.len() as i64));
-            batch.push((key, value));
             *bytes += key.map_or(0, <[u8]>::len) + value.len() + RECORD_OVERHEAD;
-            if *bytes >= BATCH_BYTES {
+            if *bytes > BATCH_BYTES && !batch.is_empty() {
                 break;
             }
+            places.push((partition, batch.len() as i64));
+            batch.push((key, value));
         }
         let base_offsets =
             writer.write_all(batches.iter().map(|(&index, (_, batch))| (index, &batch[..]))).await?;

@@ -92,6 +92,18 @@ def test_megabytes_of_keyed_lines_arrive_once_and_in_order(broker, topic):
     assert all(early["offset"] < late["offset"] for early, late in zip(places, places[50:], strict=False))
 
 
+def test_a_line_that_nearly_fills_a_batch_gets_its_own(broker, name, tmp_path):
+    lines = tmp_path / "lines"
+    lines.write_text("x\n" * 7000 + "y" * 1_000_000 + "\n")
+    with lines.open() as file:
+        subprocess.run(
+            [broker.millrace, "produce", f"--bootstrap-server={broker.address}", f"--topic={name}"],
+            stdin=file,
+            check=True,
+        )
+    assert len(json_lines(f"consume --topic {name} --from-beginning -e", broker)) == 7001
+
+
 def test_a_line_without_its_key_is_named_and_those_before_it_are_kept(broker, name):
     done = command(
         f"produce --topic {name} --reader-property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1
