@@ -50,6 +50,8 @@ pub struct CleanerPass {
     aborts: AbortedTxnSearch,
     phase: PassPhase,
     cursor: BatchCursor,
+    /// Whether the pass gives up the pages of records that were not in the page cache before it.
+    pub evicts_cold: bool,
     /// The bases of the segments that were not in the page cache when the pass began.
     cold: BTreeSet<i64>,
     /// The bytes read and written in the current step.
@@ -121,6 +123,7 @@ impl CleanerPass {
             aborts,
             phase: PassPhase::Mapping,
             cursor,
+            evicts_cold: false,
             cold: BTreeSet::new(),
             bytes_moved: 0,
             report: CleanerStats::default(),
@@ -170,7 +173,11 @@ impl CleanerPass {
         filter.dirty.end = overlap.end;
         filter.transactions = CleanedTransactions::new(overlap.aborts, marker_only);
         filter.retained_batches.extend(last_offsets);
-        let cold = self.cleaning.segments.iter().filter(|segment| !segment.file.is_resident(0, 1));
+        let cold = self
+            .cleaning
+            .segments
+            .iter()
+            .filter(|segment| self.evicts_cold && !segment.file.is_resident(0, 1));
         self.cold = cold.map(|segment| segment.base).collect();
         Ok(())
     }
@@ -217,9 +224,10 @@ impl CleanerPass {
             ScanOutcome::BudgetSpent => {}
             ScanOutcome::Interrupted => self.begin_rewrite(1)?,
             ScanOutcome::End => {
-                let Segment { base, size, .. } = self.cleaning.segments[0];
-                self.finish_group(1, size);
-                self.evict_if_cold(base, size);
+                if self.is_cold(1) {
+                    self.evict(&self.cleaning.segments[0]);
+                }
+                self.finish_group(1, self.cleaning.segments[0].size);
             }
         }
         Ok(())
@@ -265,10 +273,13 @@ impl CleanerPass {
         else {
             return Ok(CleanerStep::Working);
         };
+        let was_cold = self.is_cold(sources);
         self.finish_group(sources, 0);
         let mut swapped = Box::new(output.commit()?);
         swapped.aborts = aborts;
-        self.evict_if_cold(swapped.output.base, swapped.output.size);
+        if was_cold {
+            self.evict(&swapped.output);
+        }
         Ok(CleanerStep::Swapped(swapped))
     }
 
@@ -290,12 +301,18 @@ impl CleanerPass {
         self.phase = PassPhase::Choosing;
     }
 
-    /// Nobody was reading those records, so they should not push others out of the page cache now.
-    fn evict_if_cold(&self, base: i64, size: u64) {
-        if self.cold.contains(&base) {
-            // The log's own handle gives up each range only once.
-            page_cache::evict_whole(&*self.cleaning.partition_dir.open_lazily(FileKind::Log, base), size);
-        }
+    /// Whether nobody was reading the next group, which then should not push others out of the page cache.
+    fn is_cold(&self, sources: usize) -> bool {
+        self.cleaning.segments[..sources].iter().all(|source| self.cold.contains(&source.base))
+    }
+
+    fn evict(&self, segment: &Segment) {
+        // The log's own handle gives up each range only once, but has to tell readers that pages may have gone.
+        segment.file.evict(segment.size..segment.size);
+        page_cache::evict_whole(
+            &*self.cleaning.partition_dir.open_lazily(FileKind::Log, segment.base),
+            segment.size,
+        );
     }
 
     fn finish(&self) -> io::Result<CleanerStats> {

@@ -163,6 +163,7 @@ impl Rig {
         let last_offsets: Vec<_> = self.pinned.to_vec();
         let pins = move || ActiveProducers { last_offsets, marker_only: Vec::new() };
         while let Some(mut pass) = self.log.begin_pass(context, pins.clone(), budget, [1, 2]) {
+            pass.evicts_cold = true;
             let outcome = loop {
                 match pass.step(200) {
                     Ok(CleanerStep::Working) => {}
@@ -475,14 +476,12 @@ fn a_tombstone_outlasts_its_retention_until_every_replica_has_passed_it() {
 
 #[test]
 fn a_pass_leaves_in_the_page_cache_only_what_it_found_there() {
-    for was_cached in [true, false] {
+    for cold_segments in 0..=2 {
         let mut rig = Rig::new(1);
         rig.segment_of(&[1, 2, 3]);
         rig.segment_of(&[1, 2]);
-        if !was_cached {
-            rig.disk.evict_all();
-        }
+        rig.log.sealed.range(..cold_segments).for_each(|segment| segment.file.evict(0..1 << 20));
         assert_eq!(rig.clean(ROOMY).unwrap(), 1);
-        assert_eq!(rig.log.sealed[0].file.is_resident(0, 1), was_cached);
+        assert_eq!(rig.log.sealed[0].file.is_resident(0, 1), cold_segments < 2);
     }
 }

@@ -186,7 +186,8 @@ impl LogCleaner {
 
     async fn clean(self: &Rc<Self>, partition: &PartitionRef, work: Work) {
         let started = self.core.runtime.now();
-        let Some(pass) = self.begin_pass(&mut partition.borrow_mut()) else { return };
+        let Some(mut pass) = self.begin_pass(&mut partition.borrow_mut()) else { return };
+        pass.evicts_cold = self.core.config.storage.evicts_consumed;
         let (pass, outcome) = self.run_pass(partition, pass, work).await;
 
         if let Err(error) = &outcome {
