@@ -128,3 +128,17 @@ fn a_busy_log_gives_up_the_pages_that_its_consumer_has_passed() {
     };
     assert_eq!([evicted(true, true), evicted(false, true), evicted(true, false)], [10, 0, 0]);
 }
+
+#[test]
+fn a_cold_reader_gives_up_what_it_has_passed_but_a_second_does_not() {
+    let rig = Rig::new();
+    let file = rig.disk.write("/backlog".as_ref(), &vec![0; 9 << 20]).unwrap();
+    let region =
+        crate::runtime::FileRegion { file: file.clone(), position: 8 << 20, len: 1, fresh: false, disk: 0 };
+    let cached = || [0, 3 << 20, 4 << 20].map(|position| file.is_resident(position, 1));
+    region.evict_behind();
+    assert_eq!(cached(), [false, false, true]);
+    file.read_at(0, &mut vec![0; 4 << 20]).unwrap();
+    region.evict_behind();
+    assert_eq!(cached(), [true; 3]);
+}

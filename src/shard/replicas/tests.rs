@@ -47,6 +47,17 @@ fn take_role_changes(test: &TestReplicas) -> Vec<PartitionId> {
 }
 
 #[test]
+fn a_busy_partitions_batches_of_one_turn_share_a_report() {
+    let (test, id) = with_topic(&[LOCAL]);
+    watch(&test, FIRST_CORE, CONSUMER, 0);
+    take_results(&test);
+    let answers = [0; 5].map(|time| test.produce(id, batch(time), Acks::Leader));
+    assert_eq!(answers.map(|answer| test.base_offset(answer)), [0, 1, 2, 3, 4].map(Ok));
+    // The first finds the partition quiet, and goes at once.
+    assert_eq!(take_results(&test).len(), 2);
+}
+
+#[test]
 fn readers_hear_of_an_append_before_its_producer_is_answered() {
     let (test, id) = with_topic(&[LOCAL]);
     watch(&test, FIRST_CORE, CONSUMER, 0);

@@ -13,6 +13,7 @@ mod leading;
 mod lifecycle;
 mod older_metadata;
 mod quorum;
+mod replication_costs;
 mod secured;
 mod transactions;
 mod voters;
