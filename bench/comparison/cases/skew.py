@@ -27,8 +27,9 @@ def measure(trial: Trial) -> Figures:
 
 
 def one_round(trial: Trial, turn: int) -> Figures:
-    # Topics of one partition are dealt to the cores in turn.
-    topics = [trial.create(f"hot-{turn}-{number}", 1) for number in range(6)]
+    # Topics of one partition are dealt to the cores in turn, as long as none is left from the round before.
+    topics = [trial.create(f"hot-{turn}-{number}", 1) for number in range(5)]
+    topics[3].run("delete")
     return {APART: time_both(trial, topics[0], topics[1]), TOGETHER: time_both(trial, topics[2], topics[4])}
 
 
