@@ -187,7 +187,8 @@ impl Importer {
         if let Some((topic_partition, _)) =
             self.progress.iter().find(|(_, progress)| progress.source_stable < progress.source_end)
         {
-            Some(format!("a transaction is open in {topic_partition}"))
+            // The two offsets are asked for in turn, so any write between them looks the same.
+            Some(format!("a transaction is open in {topic_partition}, or records are still arriving"))
         } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.is_held_on_target) {
             Some(format!("the group {name:?} has members on the target, which keep its commits out"))
         } else if self.unverified() > 0 {
